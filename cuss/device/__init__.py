@@ -1,0 +1,32 @@
+"""Where arrays live and code runs: NumPy on the host, or CuPy on a CUDA device."""
+
+from cuss.device.arrays import (
+    Array,
+    as_array,
+    is_sparse,
+    like,
+    namespace,
+    real_dtype,
+    to_backend,
+    to_host,
+)
+from cuss.device.backend import Backend, cuda_problem, free_bytes, select
+from cuss.device.launch import Kernel, multiprocessors, shared_memory_limit
+
+__all__ = [
+    "Array",
+    "Backend",
+    "Kernel",
+    "as_array",
+    "cuda_problem",
+    "free_bytes",
+    "is_sparse",
+    "like",
+    "multiprocessors",
+    "namespace",
+    "real_dtype",
+    "select",
+    "shared_memory_limit",
+    "to_backend",
+    "to_host",
+]

@@ -1,0 +1,89 @@
+"""Moving arrays between NumPy, CuPy and torch. Nothing here imports CuPy or torch before the user has."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cuss.device.backend import Backend, select
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array; at the public interface also a torch tensor or nested lists."""
+
+
+def namespace(array: Array) -> Backend:
+    """CuPy for a CuPy array or sparse matrix, NumPy for anything else."""
+    if _is_instance(array, "cupy", "ndarray") or _is_sparse_in("cupyx.scipy.sparse", array):
+        return sys.modules["cupy"]
+    return np
+
+
+def is_sparse(array: Array) -> bool:
+    return _is_sparse_in("scipy.sparse", array) or _is_sparse_in("cupyx.scipy.sparse", array)
+
+
+def real_dtype(dtype: DTypeLike) -> np.dtype:
+    """The real type of the same precision: float32 for complex64."""
+    return np.finfo(np.dtype(dtype)).dtype
+
+
+def as_array(array: Array) -> Array:
+    """View anything array-like as a NumPy or CuPy array, where it is and without a copy if possible."""
+    if is_sparse(array) or namespace(array) is not np:
+        return array
+    if not _is_instance(array, "torch", "Tensor"):
+        return np.asarray(array)
+    torch = sys.modules["torch"]
+    # DLPack drops torch's lazy conjugation and negation without a word.
+    tensor = array.detach().resolve_conj().resolve_neg()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    if tensor.is_cuda:
+        return select("cuda").from_dlpack(tensor.contiguous())
+    return tensor.cpu().numpy()
+
+
+def to_host(array: Array) -> Array:
+    """A NumPy array, or a SciPy sparse matrix if `array` is sparse."""
+    array = as_array(array)
+    return array if namespace(array) is np else array.get()
+
+
+def to_backend(array: Array, xp: Backend, dtype: DTypeLike | None = None) -> Array:
+    """A C-contiguous array, or a CSR matrix, on `xp`. It shares memory with `array` if that is one."""
+    array = to_host(array) if xp is np else as_array(array)
+    if not is_sparse(array):
+        return xp.asarray(array, dtype=dtype, order="C")
+    array = array.tocsr().astype(array.dtype if dtype is None else dtype)
+    if namespace(array) is xp:
+        return array
+    from cupyx.scipy.sparse import csr_matrix
+
+    return csr_matrix(array)
+
+
+def home(array: Array) -> Backend:
+    """The back end whose memory holds a user's array."""
+    if _is_instance(array, "torch", "Tensor") and array.is_cuda:
+        return select("cuda")
+    return namespace(array)
+
+
+def like(array: Array, template: Array) -> Array:
+    """Give a result the type and place of the user's `template`."""
+    array = to_backend(array, home(template))
+    if _is_instance(template, "torch", "Tensor"):
+        return sys.modules["torch"].from_dlpack(array).to(template.device)
+    return array
+
+
+def _is_instance(array: Array, module: str, name: str) -> bool:
+    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_sparse_in(module: str, array: Array) -> bool:
+    issparse = getattr(sys.modules.get(module), "issparse", None)
+    return issparse is not None and issparse(array)

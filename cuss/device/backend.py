@@ -1,0 +1,69 @@
+"""The choice between NumPy and CuPy."""
+
+import functools
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Backend: TypeAlias = Any
+"""The module `numpy` or the module `cupy`; by custom a variable of this type is called `xp`."""
+
+DEVICES = ("auto", "cuda", "cpu")
+
+
+def select(device: str | None = None) -> Backend:
+    """Return the array module for `device`, which defaults to `CUSS_DEVICE` and then to "auto".
+
+    "auto" is CuPy where a GPU works and NumPy elsewhere. "cuda" never falls back.
+    """
+    name = "device"
+    if device is None:
+        name, device = "CUSS_DEVICE", os.environ.get("CUSS_DEVICE") or "auto"
+    if device not in DEVICES:
+        raise ValueError(f"{name} is {device!r}; it must be 'auto', 'cuda' or 'cpu'")
+    if device == "cpu":
+        return np
+    if problem := cuda_problem():
+        if device == "auto":
+            return np
+        raise ValueError(f"{name} is 'cuda', but {problem}")
+    import cupy
+
+    return cupy
+
+
+def cuda_problem() -> str | None:
+    """Say in one line why the GPU cannot be used, or return None if it can."""
+    try:
+        import cupy
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return "CuPy is not installed: install cuss with the extra [cuda13] or [cuda12]"
+        return f"CuPy is installed and fails to import ({_one_line(error)})"
+    return _probe(cupy)
+
+
+def free_bytes(cupy: Backend) -> int:
+    """Device memory that CuPy could allocate now."""
+    return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+@functools.cache
+def _probe(cupy: Backend) -> str | None:
+    try:
+        if cupy.cuda.runtime.getDeviceCount() == 0:
+            return "CuPy finds no GPU"
+    except Exception as error:
+        return f"CuPy finds no working GPU and driver ({_one_line(error)})"
+    try:
+        # A driver alone is not enough: this needs the run-time compiler and cuBLAS as well.
+        ones = cupy.ones((2, 2), np.float32)
+        float((ones @ ones).sum())
+    except Exception as error:
+        return f"CuPy finds a GPU and cannot compute on it ({_one_line(error)})"
+    return None
+
+
+def _one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split()).strip('= ')[:200]}"

@@ -1,0 +1,113 @@
+"""Checks of users' arguments. Each refusal names the argument, what it was, and what is needed."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cuss.device.arrays import Array, as_array, is_sparse, namespace, to_host
+
+FLOAT_TYPES = ("float32", "float64", "complex64", "complex128")
+_SCAN_SIZE = 1 << 22
+
+
+def integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise ValueError(f"{name} is {value!r}; it must be a whole number, {_span(least, most)}")
+    return int(value)
+
+
+def reals(name: str, values: Any, least: float = 0, most: float = math.inf) -> np.ndarray:
+    """A float64 host copy of one or many finite real numbers within the bounds."""
+    array = to_host(numeric(name, values))
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} is complex; it must be real")
+    bad = ~(np.isfinite(array) & (array >= least) & (array <= most))
+    if bad.any():
+        verb = "holds" if array.ndim else "is"
+        raise ValueError(f"{name} {verb} {array[bad][0]}; it must be finite and {_span(least, most)}")
+    return array.astype(np.float64)
+
+
+def real(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    array = reals(name, value, least, most)
+    if array.size != 1:
+        raise ValueError(f"{name} has shape {array.shape}; it must be one number")
+    return array.item()
+
+
+def float_type(dtype: DTypeLike) -> np.dtype:
+    try:
+        if np.dtype(dtype).name in FLOAT_TYPES:
+            return np.dtype(np.dtype(dtype).name)
+    except TypeError:
+        pass
+    raise ValueError(f"dtype is {dtype!r}; it must be one of {', '.join(FLOAT_TYPES)}")
+
+
+def numeric(name: str, value: Any) -> Array:
+    """`value` as an array or sparse matrix of numbers, left where it is."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; every entry needs a value")
+    try:
+        array = as_array(value)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths; it must be an array") from None
+    if array.dtype.kind not in "biufc":
+        given = f"an array of {array.dtype}" if array.ndim else f"a {type(value).__name__}"
+        raise ValueError(f"{name} is {given}; it must hold numbers")
+    return array
+
+
+def finite(name: str, array: Array) -> None:
+    """Refuse NaN and infinity, a slab of rows at a time so that no mask of the whole is made."""
+    values = array.tocoo().data if is_sparse(array) else array
+    if values.dtype.kind not in "fc" or values.size == 0:
+        return
+    xp = namespace(values)
+    rows = max(1, _SCAN_SIZE * len(values) // values.size)
+    for start in range(0, len(values), rows):
+        good = xp.isfinite(values[start : start + rows])
+        if not good.all():
+            first, *rest = np.argwhere(~to_host(good))[0].tolist()
+            index = (start + first, *rest)
+            place = "" if is_sparse(array) else f" at index {list(index)}"
+            what = "NaN" if xp.isnan(values[index]) else "infinity"
+            raise ValueError(f"{name} holds {what}{place}; every entry must be finite")
+
+
+def matrix(name: str, value: Any) -> Array:
+    """A finite, non-empty matrix, dense or sparse, left where it is."""
+    array = numeric(name, value)
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(f"{name} has shape {array.shape}; it must be a matrix of shape (m, n)")
+    finite(name, array)
+    return array
+
+
+def batch(name: str, value: Any, length: int, reason: str) -> Array:
+    """A dense array of shape `(..., length)`, left where it is. A lone column is one signal."""
+    array = numeric(name, value)
+    if is_sparse(array):
+        array = array.toarray()
+    if array.shape == (length, 1) and length > 1:
+        array = array[:, 0]
+    if array.shape[-1:] != (length,):
+        hint = " (signals come first: transpose it)" if array.shape[:1] == (length,) else ""
+        raise ValueError(f"{name} has shape {array.shape}; {reason}, so it must be (..., {length}){hint}")
+    return array
+
+
+def working_type(*arrays: Array) -> np.dtype:
+    """The type to compute in: the wider of the inputs', with integers and booleans as float64."""
+    types = [array.dtype for array in arrays]
+    single = all(t.kind in "fc" and np.finfo(t).bits <= 32 for t in types)
+    if any(t.kind == "c" for t in types):
+        return np.dtype(np.complex64 if single else np.complex128)
+    return np.dtype(np.float32 if single else np.float64)
+
+
+def _span(least: float, most: float) -> str:
+    return f"at least {least}" if most == math.inf else f"from {least} to {most}"

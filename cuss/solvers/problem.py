@@ -1,0 +1,136 @@
+"""What all solvers share: checking `A` and `y`, splitting the batch, and assembling the `Result`."""
+
+import contextlib
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cuss.device import Array, Backend, checks, free_bytes, like, namespace, select, to_backend
+from cuss.solvers.result import Result
+
+Progress: TypeAlias = Callable[[int], object]
+"""Called with the number of signals that have just been finished."""
+
+Solve: TypeAlias = Callable[[Array, slice], Result]
+"""Solves one piece: its measurements `(count, m)` on the back end, and which rows of the batch they are."""
+
+HOST_BYTES = 512 << 20
+DEVICE_BYTES = 768 << 20
+_LEAST_BYTES_PER_THREAD = 2 << 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A checked `y = A x + noise`."""
+
+    A: Array
+    """`(m, n)`, dense or sparse, in the place and type that the user gave."""
+    y: Array
+    """`(signals, m)`, likewise."""
+    dtype: np.dtype
+    xp: Backend
+    batch_shape: tuple[int, ...]
+    template: Array
+    """The user's own `y`, whose type and place the results take."""
+
+    @classmethod
+    def check(cls, A: Array, y: Array, device: str | None, matrix_name: str = "A") -> "Problem":
+        xp = select(device)
+        A = checks.matrix(matrix_name, A)
+        m = A.shape[0]
+        signals = checks.batch("y", y, m, f"{matrix_name} has {m} rows")
+        checks.finite("y", signals)
+        return cls(A, signals.reshape(-1, m), checks.working_type(A, signals), xp, signals.shape[:-1], y)
+
+    def per_signal(self, name: str, values: Any) -> np.ndarray:
+        """A non-negative parameter, given once or for each signal, as a host array `(signals,)`."""
+        array = checks.reals(name, values)
+        try:
+            return np.broadcast_to(array, self.batch_shape).reshape(-1)
+        except ValueError:
+            needed = f"one number, or one per signal with shape {self.batch_shape}"
+            raise ValueError(f"{name} has shape {array.shape}; it must be {needed}") from None
+
+    def run(self, solve: Solve, bytes_per_signal: int, progress: Progress | None = None) -> Result:
+        """Call `solve` on pieces of the batch that fit in memory, and join what it returns.
+
+        `bytes_per_signal` is all that `solve` holds for a signal, its results included. On the CPU the
+        pieces are spread over the cores. An empty batch is one empty piece.
+        """
+        count = len(self.y)
+        home = namespace(self.y)
+        joined: dict[str, Array] = {}
+        lock = threading.Lock()
+        pieces, threads = self._split(bytes_per_signal)
+
+        def work(rows: slice) -> None:
+            # A blow-up is reported in the signal's status, not as a warning.
+            with np.errstate(all="ignore"):
+                piece = solve(to_backend(self.y[rows], self.xp, self.dtype), rows)
+            for name, values in _arrays(piece):
+                if len(pieces) == 1:
+                    joined[name] = values
+                    continue
+                with lock:
+                    if name not in joined:
+                        joined[name] = home.empty((count, *values.shape[1:]), values.dtype)
+                joined[name][rows] = to_backend(values, home)
+
+        with _mapper(threads) as map_over:
+            for rows, _ in zip(pieces, map_over(work, pieces), strict=True):
+                if progress:
+                    progress(rows.stop - rows.start)
+        shaped = {name: a.reshape(self.batch_shape + a.shape[1:]) for name, a in joined.items()}
+        return Result(**{name: like(a, self.template) for name, a in shaped.items()})
+
+    def _split(self, bytes_per_signal: int) -> tuple[list[slice], int]:
+        """Even pieces of the batch, and the number of threads to give them to."""
+        count = len(self.y)
+        total = count * bytes_per_signal
+        if self.xp is np:
+            room = HOST_BYTES
+            threads = max(1, min(_cores(), count, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal))
+        else:
+            room, threads = max(1, min(DEVICE_BYTES, free_bytes(self.xp) // 2)), 1
+        parts = max(1, min(count, threads * math.ceil(total / room)))
+        return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)], threads
+
+
+def _arrays(result: Result) -> Iterator[tuple[str, Array]]:
+    for field in fields(result):
+        if (values := getattr(result, field.name)) is not None:
+            yield field.name, values
+
+
+@contextlib.contextmanager
+def _mapper(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` over threads. BLAS is held to one thread meanwhile, or the two would fight for the cores."""
+    if threads == 1:
+        yield map
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            yield pool.map
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _cores() -> int:
+    """As many threads as BLAS may use, so that OMP_NUM_THREADS and a cluster's limits hold for us too."""
+    libraries = _blas().select(user_api="blas").info()
+    return min((library["num_threads"] for library in libraries), default=os.cpu_count() or 1)

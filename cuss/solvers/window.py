@@ -1,0 +1,93 @@
+"""Iterating a batch on the CPU through a window that stays in the cache.
+
+Signals need very different numbers of iterations. Each leaves the window when it stops and a new one takes
+its place, so the arrays stay wide and only the end of the batch waits for stragglers.
+
+Inside the window signals lie along the last axis, and complex numbers are split into a real and an imaginary
+plane: NumPy then runs every step, sums over entries included, as long contiguous loops of real arithmetic.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cuss.device import Array, is_sparse, real_dtype
+
+State = TypeVar("State", bound=Any)
+"""A named tuple of arrays, each with signals along its last axis."""
+
+_ARRAY_BYTES = 256 << 10
+_LEAST_WIDTH = 64
+
+
+def drain(
+    count: int,
+    row_bytes: int,
+    start: Callable[[slice], State],
+    advance: Callable[[State], tuple[State, Array]],
+) -> None:
+    """Take `count` signals, of `row_bytes` each, through the window.
+
+    `start(rows)` gives the first state of those signals. `advance(state)` runs a few iterations, stores the
+    results of the signals that have stopped, and returns the new state and a mask of the others.
+    """
+    width = max(_LEAST_WIDTH, _ARRAY_BYTES // row_bytes)
+    started = min(count, width)
+    state = start(slice(0, started))
+    running = np.ones(started, bool)
+    while len(running):
+        state, running = advance(state)
+        free = np.flatnonzero(~running)
+        refilled = free[: count - started]
+        if len(refilled):
+            for old, new in zip(state, start(slice(started, started + len(refilled))), strict=True):
+                old[..., refilled] = new
+            started += len(refilled)
+            running[refilled] = True
+        if len(refilled) < len(free):
+            state = type(state)(*(array.compress(running, axis=-1) for array in state))
+            running = running[running]
+
+
+def to_planes(rows: np.ndarray) -> np.ndarray:
+    """`(signals, length)`, real or complex, as real `(parts, length, signals)`."""
+    parts = (rows.real.T, rows.imag.T) if rows.dtype.kind == "c" else (rows.T,)
+    return np.array(parts, order="C")
+
+
+def from_planes(planes: np.ndarray) -> np.ndarray:
+    """The inverse of `to_planes`."""
+    if len(planes) == 1:
+        return planes[0].T
+    return np.ascontiguousarray(planes.T).view(np.result_type(planes, np.complex64))[..., 0]
+
+
+def planar(matrix: Array) -> Array:
+    """A matrix as `multiply` takes it. The transpose of the result is the planar form of the adjoint."""
+    if matrix.dtype.kind != "c":
+        return matrix
+    blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]
+    if is_sparse(matrix):
+        from scipy import sparse
+
+        return sparse.block_array(blocks, format="csr", dtype=real_dtype(matrix.dtype))
+    return np.block(blocks)
+
+
+def multiply(matrix: Array, planes: np.ndarray) -> np.ndarray:
+    """The product of a `planar` matrix with every signal. A real matrix acts on each plane alone."""
+    parts, length, signals = planes.shape
+    if matrix.shape[1] == parts * length:
+        return (matrix @ planes.reshape(-1, signals)).reshape(parts, -1, signals)
+    return np.array([matrix @ plane for plane in planes])
+
+
+def abs2(planes: np.ndarray) -> np.ndarray:
+    """`|a|²` of every entry: `(length, signals)`."""
+    return np.einsum("pjs,pjs->js", planes, planes)
+
+
+def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`Re(aᴴ b)` of every signal: `(signals,)`."""
+    return np.einsum("pjs,pjs->s", a, b)

@@ -1,0 +1,73 @@
+// A team is the threads that work on one signal. Code written against `rank`, `size`, `sync`, `sum` and
+// `largest` serves a few lanes of a warp, for short signals, and a whole block, for long ones.
+// Every member receives the same bits from a reduction, so a team may branch on the result.
+
+constexpr unsigned WHOLE_WARP = 0xffffffffu;
+
+// SIZE lanes of a warp. Teams are interleaved, so neighbouring lanes read the same matrix entry for
+// different signals, which shared memory serves as one broadcast.
+template <int SIZE>
+struct Lanes {
+  static constexpr int size = SIZE;
+  static constexpr int per_warp = 32 / SIZE;
+  int rank;
+  int index;  // of the team in its block
+  unsigned mask;
+
+  __device__ Lanes() {
+    const int lane = threadIdx.x % 32;
+    rank = lane / per_warp;
+    index = threadIdx.x / 32 * per_warp + lane % per_warp;
+    mask = unsigned(WHOLE_WARP / ((1ull << per_warp) - 1)) << (lane % per_warp);
+  }
+
+  __device__ void sync() const { __syncwarp(mask); }
+
+  template <class R>
+  __device__ R sum(R value) const {
+#pragma unroll
+    for (int step = per_warp; step < 32; step *= 2) value += __shfl_xor_sync(mask, value, step);
+    return value;
+  }
+
+  template <class R>
+  __device__ R largest(R value) const {
+#pragma unroll
+    for (int step = per_warp; step < 32; step *= 2) value = max(value, __shfl_xor_sync(mask, value, step));
+    return value;
+  }
+};
+
+// A block of whole warps.
+struct Block {
+  int rank, size;
+
+  __device__ Block() : rank(threadIdx.x), size(blockDim.x) {}
+
+  __device__ void sync() const { __syncthreads(); }
+
+  template <class R>
+  __device__ R sum(R value) const {
+    const Lanes<32> warp;
+    return warp.sum(of_each_warp(warp.sum(value), R(0)));
+  }
+
+  template <class R>
+  __device__ R largest(R value) const {
+    const Lanes<32> warp;
+    value = warp.largest(value);
+    return warp.largest(of_each_warp(value, value));
+  }
+
+ private:
+  // Lane i of every warp receives the value of warp i, or `absent` if there is no such warp.
+  template <class R>
+  __device__ R of_each_warp(R value, R absent) const {
+    __shared__ R values[32];
+    const int lane = rank % 32;
+    __syncthreads();
+    if (lane == 0) values[rank / 32] = value;
+    __syncthreads();
+    return lane < size / 32 ? values[lane] : absent;
+  }
+};
