@@ -1,0 +1,5 @@
+"""LASSO, Group LASSO and Sparse Group LASSO."""
+
+from cuss.solvers.lasso.solver import lasso
+
+__all__ = ["lasso"]

@@ -1,0 +1,72 @@
+"""The iteration that both back ends run: relaxed, preconditioned primal-dual splitting.
+
+It minimises `P(x) = ½‖b − B x‖² + h(x)`, where `h(x) = lam Σ weight_i |x_i| + group_lam Σ weight_g ‖x_g‖`.
+With `l = diag(bound)`, a step `τ` for each signal, and the relaxation `α`:
+
+    x = prox of τ h at v              v += α (x + τ Bᴴ θ − v)
+    θ = (q + b − 2 B x) / (1 + τ l)   q += α (B x + τ l θ − q)
+
+Where `l = B Bᴴ` this is ADMM with `ρ = 1 / τ`, and otherwise the method of Chambolle and Pock. `θ` tends to
+the residual. Unlike `b − B x` it suffers no cancellation, so it certifies float32 answers for a small `lam`.
+
+**The gap.** `θ / t` is dual feasible if `‖soft(Bᴴθ / weight, t lam)_g‖ ≤ t group_lam` in every group. Until
+it is zero, the left side falls at a rate of at least `lam` as `t` grows, so it is enough to take
+
+    t = max(1, (‖soft(Bᴴθ / weight, lam)_g‖ + lam) / (group_lam + lam))
+    gap = ½‖b − B x − θ / t‖² + h(x) − Re(xᴴ Bᴴθ) / t
+
+**The step.** It starts at `√(lam_max / lam)`. Ever more rarely, it then moves half way, on a log scale, to
+`BALANCE ‖Δx‖ / ‖√l Δθ‖`, where Δ is the change since the last time. Near the solution those are rounding
+errors, so their ratio is held within a factor `LEEWAY` of `‖x‖ / ‖√l θ‖`.
+"""
+
+from dataclasses import dataclass
+
+from cuss.device import Array
+from cuss.solvers.lasso.groups import Groups
+
+ROUND = 10
+"""Iterations between tests of the gap. The last of them is not relaxed, so that `τ` can change."""
+RELAXATION = 1.8
+BALANCE = 0.6
+LEEWAY = 10.0
+BACKOFF = 1.25
+"""After a change of the step at iteration `k`, the next is due at `BACKOFF k`."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Signals to solve for, in units where the columns of `B` and the measurements are of order 1.
+
+    Both weights are positive, which keeps `0 / 0` out of the shrinkage.
+    """
+
+    b: Array
+    """`(signals, rows)`"""
+    lam: Array
+    """`(signals,)`"""
+    group_lam: Array
+    """`(signals,)`"""
+
+
+@dataclass(frozen=True)
+class Penalty:
+    weight: Array
+    """`(n,)`: equal within a group."""
+    groups: Groups | None
+
+
+@dataclass(frozen=True)
+class Stop:
+    max_iter: int
+    gap: float
+    """The largest gap to accept, as a share of the objective."""
+
+    @property
+    def round(self) -> int:
+        return min(ROUND, self.max_iter)
+
+    @property
+    def last(self) -> int:
+        """The end of the last whole round."""
+        return self.max_iter - self.max_iter % self.round
