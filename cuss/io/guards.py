@@ -1,0 +1,56 @@
+"""What the readers share: refusing damaged files and sizes that no file could back."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from cuss.device import Array
+
+_LONGEST_EMPTY_SIDE = 10_000_000
+
+
+class Refusal(ValueError):
+    """What is wrong with a file, in our own words. `load` puts the file's name before it."""
+
+
+@contextlib.contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Turn whatever a library's parser raises on a bad file, which may be of any type, into one line."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Refusal:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:100] or type(error).__name__
+        raise Refusal(f"is truncated, damaged or not {kind} ({cause})") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines of a text file that are not blank, with their numbers."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal("is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+    return [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+
+
+def check_sparse_size(shape: tuple[int, ...], entries: int) -> None:
+    """An empty row takes no room in a file and some in memory, so a tiny file could ask for any amount."""
+    if max(shape) > _LONGEST_EMPTY_SIDE + 100 * entries:
+        raise Refusal(f"claims the shape {shape} for only {entries} entries; its header must be wrong")
+
+
+def checked_csr(matrix: Array) -> Array:
+    """A sparse matrix from a file as a CSR array, once its indices are known to be in range."""
+    from scipy.sparse import csr_array
+
+    check_sparse_size(matrix.shape, matrix.nnz)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return csr_array(matrix)
+
+
+def dense(array: Array) -> Array:
+    return array.toarray() if hasattr(array, "toarray") else array
