@@ -1,0 +1,66 @@
+import importlib
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from cuss.device.backend import cuda_problem
+from tests.gpu_stand_in import missing_requirement
+
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    # No deadline, since an example may have to build a kernel. Fixtures last across a test's examples.
+    settings.register_profile(
+        "quick",
+        max_examples=25,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+    )
+    settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _cpu_by_default(monkeypatch):
+    """A call that names no device behaves the same with and without a GPU."""
+    monkeypatch.setenv("CUSS_DEVICE", "cpu")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Runs a test once for each value of `device=`."""
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    return request.param
+
+
+@pytest.fixture
+def cuda(request):
+    """The module `cupy`: the real one if a GPU works, unless the test uses `emulator` too."""
+    if "emulator" in request.fixturenames or cuda_problem():
+        request.getfixturevalue("emulator")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def emulator():
+    """Puts the stand-in in CuPy's place, GPU or not, and gives its settings and record (`state.Emulator`)."""
+    if problem := missing_requirement():
+        pytest.skip(problem)
+    from tests.gpu_stand_in.modules import installed
+
+    with installed() as emulator:
+        # The package probes a device once. Do it now, or the first test would count that sync.
+        assert cuda_problem() is None
+        emulator.clear()
+        yield emulator
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of sample data that may lie beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("there is no ../shared/data")
+    return folder
