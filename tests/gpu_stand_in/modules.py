@@ -11,10 +11,10 @@ import scipy.fft
 import scipy.sparse
 import scipy.special
 
-from tests.gpu_stand_in import cuda, functions, sparse
+from tests.gpu_stand_in import cuda, functions, reference, sparse
 from tests.gpu_stand_in.array import ndarray
 from tests.gpu_stand_in.kernel import RawKernel, RawModule
-from tests.gpu_stand_in.reference import cupy, cupyx
+from tests.gpu_stand_in.reference import cupy
 from tests.gpu_stand_in.state import emulator
 
 
@@ -63,9 +63,9 @@ def _modules():
         _module("cupy.cuda.runtime", cuda.RUNTIME),
         _module("cupyx"),
         _module("cupyx.scipy"),
-        _mirror(cupyx.scipy.fft, scipy.fft, functions.twin),
-        _mirror(cupyx.scipy.sparse, scipy.sparse, sparse.twin, sparse_names),
-        _mirror(cupyx.scipy.special, scipy.special, functions.twin),
+        _mirror(reference.fft, scipy.fft, functions.twin),
+        _mirror(reference.sparse, scipy.sparse, sparse.twin, sparse_names),
+        _mirror(reference.special, scipy.special, functions.twin),
     ]
     by_name = {module.__name__: module for module in modules}
     for name, module in by_name.items():

@@ -8,11 +8,9 @@ import inspect
 import re
 
 import cupy
-import cupyx.scipy.fft
-import cupyx.scipy.sparse
-import cupyx.scipy.special
+from cupyx.scipy import fft, sparse, special
 
-__all__ = ["check_call", "cupy", "cupyx", "first_parameter"]
+__all__ = ["check_call", "cupy", "fft", "first_parameter", "sparse", "special"]
 
 
 def check_call(function, args, kwargs):

@@ -61,7 +61,7 @@ class _Sparse:
             raise AttributeError(name)
         if name in ("data", "indices", "indptr", "row", "col", "offsets"):  # set on CuPy's instances
             return wrap(getattr(self._matrix, name))
-        real = getattr(getattr(reference.cupyx.scipy.sparse, type(self).__name__), name)
+        real = getattr(getattr(reference.sparse, type(self).__name__), name)
         value = getattr(self._matrix, name)
         return functools.partial(self._call, real, value) if callable(value) else _wrap(value)
 
