@@ -15,7 +15,8 @@ Tests reach these through the fixtures `device`, `cuda` and `emulator`.
 The emulator says nothing about speed. It misses an overrun that stays inside an array, and a read of
 uninitialised global memory shows only as the NaN or -1 that `cupy.empty` leaves. Threads switch only at
 barriers and warp collectives, so one that spins on a flag hangs. Products are not fused with sums. There are
-no vector types, standard headers or `__device__` variables.
+no vector types, standard headers or `__device__` variables. Uninitialised local variables go unnoticed, and
+so does a block that needs more registers than a GPU has. Child processes do not inherit the stand-in.
 """
 
 import importlib.util

@@ -164,10 +164,10 @@ void call(void (*kernel)(Types...), const char* arguments) {
 
 }  // namespace simt
 
-#define SIMT_EXPORT(...)                                                                \
-  extern "C" [[gnu::externally_visible]] void simt_entry(const char* arguments) {       \
-    simt::call(&__VA_ARGS__, arguments);                                                \
-  }                                                                                     \
+#define SIMT_EXPORT(...)                                                                  \
+  extern "C" [[gnu::externally_visible]] void simt_entry(const char* arguments) {         \
+    simt::call(&__VA_ARGS__, arguments);                                                  \
+  }                                                                                       \
   extern "C" [[gnu::externally_visible]] int simt_describe(simt::Parameter* parameters) { \
-    return simt::describe(&__VA_ARGS__, parameters);                                    \
+    return simt::describe(&__VA_ARGS__, parameters);                                      \
   }

@@ -171,7 +171,8 @@ void for_each_lane(unsigned lanes, Visit visit) {
 void order_lanes(Thread* warp, unsigned team) {
   Time merged[32] = {};
   for_each_lane(team, [&](int lane) {
-    for (int other = 0; other < 32; other++) merged[other] = std::max(merged[other], warp[lane].lane_syncs[other]);
+    const Time* known = warp[lane].lane_syncs;
+    for (int other = 0; other < 32; other++) merged[other] = std::max(merged[other], known[other]);
   });
   now.time++;
   for_each_lane(team, [&](int lane) { merged[lane] = now.time; });
@@ -240,7 +241,8 @@ bool release_barrier() {
 }
 
 dim3 unravel(Size index, dim3 shape) {
-  return {unsigned(index % shape.x), unsigned(index / shape.x % shape.y), unsigned(index / shape.x / shape.y)};
+  const Size row = index / shape.x;
+  return {unsigned(index % shape.x), unsigned(row % shape.y), unsigned(row / shape.y)};
 }
 
 void run_block() {
