@@ -85,7 +85,11 @@ struct Iterate {
   int m, n;
 
   __device__ Status status(const T* b, R lam, R group_lam, const R* weight, const int* members,
-                           const int* starts, int groups, R tol) const {
+                           const int* starts, int groups, R tol, R rounding) const {
+    R dual = 0;
+    for (int i = team.rank; i < m; i += team.size) dual += abs2(theta[i]);
+    const R slack = rounding * sqrt(team.sum(dual));
+
     R penalty = 0, overlap = 0, excess = 0;
     for (int g = team.rank; g < groups; g += team.size) {
       const Group group(members, starts, g);
@@ -95,7 +99,7 @@ struct Iterate {
         const int j = group[k];
         sum += modulus(x[j]);
         energy += abs2(x[j]);
-        over += abs2(positive_part(modulus(pull[j]) / w - lam));
+        over += abs2(positive_part((modulus(pull[j]) - slack) / w - lam));
         overlap += inner(x[j], pull[j]);
       }
       penalty += w * (lam * sum + group_lam * sqrt(energy));
@@ -112,7 +116,7 @@ struct Iterate {
     objective = team.sum(objective);
     gap = team.sum(gap);
     if (!isfinite(gap + objective)) return DIVERGED;
-    return positive_part(gap) <= tol * objective ? CONVERGED : RUNNING;
+    return positive_part(gap) <= (tol - rounding) * objective ? CONVERGED : RUNNING;
   }
 
   // ‖Δx‖ / ‖√l Δθ‖, within `leeway` of ‖x‖ / ‖√l θ‖. The old values become the present ones.
@@ -137,18 +141,20 @@ struct Iterate {
 // Ends a round: sets the status and, for a signal that goes on, the step and the next v and q.
 // instances: {float, double, Complex<float>, Complex<double>}
 template <class T>
-__global__ void __launch_bounds__(512)
+__global__ void __launch_bounds__(512, 1)
 lasso_review(signed char* status, T* v, T* q, Real<T>* tau, T* x_old, T* theta_old, const T* x, const T* fit,
              const T* theta, const T* pull, const T* b, const Real<T>* lam, const Real<T>* group_lam,
              const Real<T>* bound, const Real<T>* weight, const int* members, const int* starts, int groups,
-             int m, int n, Real<T> tol, bool last, bool retune, Real<T> balance, Real<T> leeway) {
+             int m, int n, Real<T> tol, Real<T> rounding, bool last, bool retune, Real<T> balance,
+             Real<T> leeway) {
   using R = Real<T>;
   const long long signal = blockIdx.x, entries = signal * n, rows = signal * m;
   const Block team;
   const Iterate<T> now{team, x + entries, fit + rows, theta + rows, pull + entries, m, n};
   R step = tau[signal];
 
-  Status verdict = now.status(b + rows, lam[signal], group_lam[signal], weight, members, starts, groups, tol);
+  Status verdict =
+      now.status(b + rows, lam[signal], group_lam[signal], weight, members, starts, groups, tol, rounding);
   if (verdict == RUNNING && last) verdict = MAX_ITER;
   if (team.rank == 0) status[signal] = verdict;
   if (verdict != RUNNING) return;

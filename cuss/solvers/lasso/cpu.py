@@ -50,6 +50,8 @@ class Solver:
         count, n = len(batch.b), len(self.weight)
         x = np.empty((count, n), batch.b.dtype)
         result = Result(x, np.empty(count, np.int8), np.empty(count, np.int32))
+        if count == 0:
+            return result
 
         def advance(state: _State) -> tuple[_State, Array]:
             iterate = self._round(state, stop.round)
@@ -61,7 +63,8 @@ class Solver:
             result.status[rows], result.iterations[rows] = status[done], state.iterations[done]
             return self._retune(state, iterate), status == RUNNING
 
-        drain(count, n * x.itemsize, lambda rows: self._start(batch, rows), advance)
+        # Counting one plane widens the window for complex signals, which their larger products repay.
+        drain(count, self.weight.nbytes, lambda rows: self._start(batch, rows), advance)
         return result
 
     def _start(self, batch: Batch, rows: slice) -> _State:
@@ -114,7 +117,8 @@ class Solver:
 
     def _status(self, state: _State, iterate: _Iterate, stop: Stop) -> Array:
         x, fit, theta, pull = iterate
-        size, excess = np.sqrt(abs2(x)), np.sqrt(abs2(pull)) / self.weight - state.lam
+        slack = stop.rounding * np.sqrt(inner(theta, theta))
+        size, excess = np.sqrt(abs2(x)), (np.sqrt(abs2(pull)) - slack) / self.weight - state.lam
         penalty = state.lam * _total(self.weight * size)
         if self.groups:
             penalty += state.group_lam * _total(self.group_weight * self._group_norms(size))
@@ -125,7 +129,7 @@ class Solver:
         objective = inner(residual, residual) / 2 + penalty
         gap = inner(mismatch, mismatch) / 2 + penalty - _total(np.einsum("pjs,pjs->js", x, pull)) / t
         status = np.where(state.iterations < stop.last, RUNNING, Status.MAX_ITER)
-        status[np.maximum(gap, 0) <= stop.gap * objective] = Status.CONVERGED
+        status[np.maximum(gap, 0) <= (stop.tol - stop.rounding) * objective] = Status.CONVERGED
         status[~np.isfinite(gap + objective)] = Status.DIVERGED
         return status
 

@@ -86,7 +86,8 @@ class Solver:
             pull = self._multiply(self.BH, theta)
         status = xp.empty(count, np.int8)
         iterate = {"x": x, "fit": fit, "theta": theta, "pull": pull, "bound": self.bound, "m": m}
-        rules = {"tol": stop.gap, "last": last, "retune": retune, "balance": BALANCE, "leeway": LEEWAY}
+        rules = {"tol": stop.tol, "rounding": stop.rounding, "last": last}
+        rules |= {"retune": retune, "balance": BALANCE, "leeway": LEEWAY}
         warps = min(max(self.n, m) // 256 + 1, 16)
         _REVIEW[dtype](count, 32 * warps, status=status, **state, **iterate, **rules, **self.penalty)
         return x, status

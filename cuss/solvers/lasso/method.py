@@ -15,6 +15,8 @@ it is zero, the left side falls at a rate of at least `lam` as `t` grows, so it 
     t = max(1, (‖soft(Bᴴθ / weight, lam)_g‖ + lam) / (group_lam + lam))
     gap = ½‖b − B x − θ / t‖² + h(x) − Re(xᴴ Bᴴθ) / t
 
+An entry of `Bᴴθ` is forgiven its rounding error, which for a strong column can rival its whole bound.
+
 **The step.** It starts at `√(lam_max / lam)`. Ever more rarely, it then moves half way, on a log scale, to
 `BALANCE ‖Δx‖ / ‖√l Δθ‖`, where Δ is the change since the last time. Near the solution those are rounding
 errors, so their ratio is held within a factor `LEEWAY` of `‖x‖ / ‖√l θ‖`.
@@ -59,8 +61,10 @@ class Penalty:
 @dataclass(frozen=True)
 class Stop:
     max_iter: int
-    gap: float
+    tol: float
     """The largest gap to accept, as a share of the objective."""
+    rounding: float
+    """The relative error of a computed product. It is taken off `tol`, which so cannot be met by luck."""
 
     @property
     def round(self) -> int:

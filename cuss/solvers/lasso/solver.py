@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,10 @@ def lasso(
         raise ValueError("lam is 0, and so is group_lam; one must be positive (or use least squares)")
     if tol is None:
         tol = 1e-4 if real_dtype(problem.dtype) == np.float32 else 1e-6
-    # Leave room for the rounding of the gap itself, so that it cannot meet a tolerance by luck.
-    gap = checks.real("tol", tol, most=1) - 2 * float(np.finfo(problem.dtype).eps)
-    stop = Stop(checks.integer("max_iter", max_iter, most=2**31 - 1), gap)
+    rounding = 2 * float(np.finfo(problem.dtype).eps)
+    stop = Stop(
+        checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol, most=1), rounding
+    )
     solver = _Solver(problem, None if groups is None else Groups.check(groups, n))
     bytes_per_signal = (10 * n + 14 * m) * problem.dtype.itemsize
     return problem.run(lambda y, rows: solver.solve(y, lams[:, rows], stop), bytes_per_signal, progress)
@@ -112,12 +114,11 @@ class _Solver:
         patience = ROUND * (side // (2 * ROUND))
         if stop.max_iter < 2 * patience:
             return self._iterate(deflate, y, lams, stop)
-        result = self._iterate(deflate, y, lams, Stop(patience, stop.gap))
+        result = self._iterate(deflate, y, lams, replace(stop, max_iter=patience))
         slow = self.xp.flatnonzero(~result.converged)
         if len(slow):
-            again = self._iterate(
-                diagonalise, y[slow], lams[:, slow], Stop(stop.max_iter - patience, stop.gap)
-            )
+            rest = replace(stop, max_iter=stop.max_iter - patience)
+            again = self._iterate(diagonalise, y[slow], lams[:, slow], rest)
             result.x[slow], result.status[slow] = again.x, again.status
             result.iterations[slow] += again.iterations
         return result
