@@ -28,6 +28,11 @@ def real_dtype(dtype: DTypeLike) -> np.dtype:
     return np.finfo(np.dtype(dtype)).dtype
 
 
+def parts_of(dtype: np.dtype) -> int:
+    """How many real numbers make up one of this type."""
+    return 2 if dtype.kind == "c" else 1
+
+
 def as_array(array: Array) -> Array:
     """View anything array-like as a NumPy or CuPy array, where it is and without a copy if possible."""
     if is_sparse(array) or namespace(array) is not np:

@@ -19,6 +19,12 @@ def integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> in
     return int(value)
 
 
+def shape(value: Any) -> tuple[int, ...]:
+    """The shape `(..., n)` of a batch of signals, or the length of one."""
+    *batch, n = value if isinstance(value, tuple | list) and value else (value,)
+    return (*(integer("shape", size, least=0) for size in batch), integer("shape", n))
+
+
 def reals(name: str, values: Any, least: float = 0, most: float = math.inf) -> np.ndarray:
     """A float64 host copy of one or many finite real numbers within the bounds."""
     array = to_host(numeric(name, values))

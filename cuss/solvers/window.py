@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cuss.device import Array, is_sparse, real_dtype
+from cuss.matrices.operator import Operator
 
 State = TypeVar("State", bound=Any)
 """A named tuple of arrays, each with signals along its last axis."""
@@ -64,8 +65,8 @@ def from_planes(planes: np.ndarray) -> np.ndarray:
 
 
 def planar(matrix: Array) -> Array:
-    """A matrix as `multiply` takes it. The transpose of the result is the planar form of the adjoint."""
-    if matrix.dtype.kind != "c":
+    """A matrix as `multiply` takes it. For a stored matrix, the transpose of the result is the adjoint."""
+    if isinstance(matrix, Operator) or matrix.dtype.kind != "c":
         return matrix
     blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]
     if is_sparse(matrix):
@@ -77,6 +78,8 @@ def planar(matrix: Array) -> Array:
 
 def multiply(matrix: Array, planes: np.ndarray) -> np.ndarray:
     """The product of a `planar` matrix with every signal. A real matrix acts on each plane alone."""
+    if isinstance(matrix, Operator):
+        return to_planes(matrix.forward(from_planes(planes)))
     parts, length, signals = planes.shape
     if matrix.shape[1] == parts * length:
         return (matrix @ planes.reshape(-1, signals)).reshape(parts, -1, signals)

@@ -1,0 +1,85 @@
+"""How good an estimate or a detection is. Arrays may be NumPy, CuPy or torch, and are compared where they lie."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from cuss.device import Array, checks, like, namespace, to_backend
+
+
+def nmse(estimate: Array, x: Array) -> float:
+    """`Σ|estimate - x|² / Σ|x|²` over the whole batch."""
+    estimate, x = _pair(estimate, x, "estimate", "x")
+    error, energy = float(energies(estimate - x).sum()), float(energies(x).sum())
+    return error / energy if energy else (math.inf if error else 0.0)
+
+
+def rmse(estimate: Array, x: Array) -> Array:
+    """The root mean squared error of each signal: `(..., n)` gives `(...)`."""
+    a, b = _pair(estimate, x, "estimate", "x")
+    return like((energies(a - b) / a.shape[-1]) ** 0.5, estimate)
+
+
+def error_rate(detected: Array, active: Array) -> float:
+    """The share of entries whose activity is judged wrongly. Any non-zero value of `active` is active."""
+    detected, active = _pair(detected, active, "detected", "active")
+    if not ((detected == 0) | (detected == 1)).all():
+        raise ValueError("detected holds values other than 0 and 1; threshold it first, as in activity > 0.5")
+    return float(((detected != 0) != (active != 0)).mean())
+
+
+def best_threshold(scores: Array, active: Array) -> float:
+    """The threshold at which `scores > threshold` makes the fewest errors.
+
+    It lies midway between two scores. Choose it on other signals than those whose error you report.
+    """
+    scores, active = _pair(scores, active, "scores", "active")
+    checks.finite("scores", scores)
+    if scores.dtype.kind == "c":
+        raise ValueError("scores is complex; it must be real, such as abs(x)")
+    xp = namespace(scores)
+    order = xp.argsort(scores.ravel())
+    ranked = scores.ravel()[order]
+    # Raising the threshold past an entry adds a miss if it is active, and removes a false alarm if not.
+    errors = xp.cumsum(xp.where(active.ravel()[order] != 0, 1, -1))
+    errors[:-1] = xp.where(ranked[:-1] == ranked[1:], ranked.size, errors[:-1])
+    best = int(errors.argmin())
+    if errors[best] > 0:
+        return -math.inf
+    below, above = float(ranked[best]), float(ranked[min(best + 1, ranked.size - 1)])
+    middle = float(ranked.dtype.type((below + above) / 2))
+    return middle if middle < above else below
+
+
+def wilson_interval(events: float, trials: float, confidence: float = 0.95) -> tuple[float, float]:
+    """Wilson's score interval for a probability, from independent trials. It is sound at 0 events too."""
+    trials = checks.real("trials", trials)
+    events = checks.real("events", events, 0, trials)
+    if trials == 0:
+        return 0.0, 1.0
+    z = normal_quantile(confidence)
+    centre = events + z * z / 2
+    spread = z * math.sqrt(events * (trials - events) / trials + z * z / 4)
+    low, high = (centre - spread) / (trials + z * z), (centre + spread) / (trials + z * z)
+    return (0.0 if events == 0 else low), (1.0 if events == trials else high)
+
+
+def normal_quantile(confidence: float) -> float:
+    """How many standard errors a two-sided interval reaches to each side."""
+    return NormalDist().inv_cdf((1 + checks.real("confidence", confidence, 0, 1 - 1e-12)) / 2)
+
+
+def energies(signals: Array) -> Array:
+    """`‖x‖²` of each signal, in double precision so that no unit overflows."""
+    xp = namespace(signals)
+    parts = xp.ascontiguousarray(signals, np.result_type(signals.dtype, np.float64)).view(np.float64)
+    return xp.einsum("...j,...j->...", parts, parts)
+
+
+def _pair(first: Array, second: Array, *names: str) -> tuple[Array, Array]:
+    a, b = checks.numeric(names[0], first), checks.numeric(names[1], second)
+    if a.shape != b.shape or a.size == 0:
+        raise ValueError(f"{names[0]} has shape {a.shape} and {names[1]} {b.shape}; they must be equal and not empty")
+    xp = namespace(a) if namespace(a) is not np else namespace(b)
+    return to_backend(a, xp, checks.working_type(a)), to_backend(b, xp, checks.working_type(b))

@@ -1,0 +1,154 @@
+"""Turning any `y = A x + noise` into an equivalent `b = B (norms * x) + noise` on which AMP converges.
+
+AMP needs columns of equal norm and rows that are nearly orthogonal. Scaling gives the first. For the second,
+`B = Uᴴ A` with the left singular vectors `U`, which leaves white noise white. That costs `m² n`, so a large
+matrix whose spectrum is already like a Gaussian one's is used as it is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cuss.device import Array, Backend, is_sparse, namespace, real_dtype, to_backend, to_host
+from cuss.matrices.operator import Operator, adjoint, apply
+from cuss.metrics import energies
+
+_CHEAP_DECOMPOSITION = 1 << 30  # in m² n
+_MOST_DENSE_ENTRIES = 1 << 25
+_HOST_ENTRIES = 1 << 17  # below this, LAPACK is quicker than cuSOLVER's launches
+_SAFE_EXCESS = 1.25  # of the largest squared singular value over a Gaussian matrix's
+_MOST_OUTLIERS = 16
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    B: Array | Operator
+    """`(rows, n)`, on the back end."""
+    gains: Array
+    """`(rows,)`: the squared norm of each row of `B`."""
+    norms: np.ndarray
+    """`(n,)`: what each column of `A` was divided by. It is 0 for a column that measures nothing."""
+    transform: Callable[[Array], tuple[Array, Array]]
+    """Takes `y` to `b`, and to the energy that lies outside the range of `A` and so is pure noise."""
+
+
+def condition(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
+    """Prepare `A` for AMP. The choice of method depends on `A` alone, never on the batch."""
+    m, n = A.shape
+    if m * n * min(m, n) > _CHEAP_DECOMPOSITION:
+        plain = _balanced(A, xp, dtype)
+        outliers = _outliers(plain, _MOST_OUTLIERS if is_sparse(A) else 1)
+        if len(outliers) == 0:
+            return plain
+        if is_sparse(A) and (len(outliers) < _MOST_OUTLIERS or m * n > _MOST_DENSE_ENTRIES):
+            return _without(outliers, plain)
+    return _rotated(A, xp, dtype)
+
+
+def normalised(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
+    """`A` with columns of norm 1 and nothing more, as textbook AMP takes it."""
+    return _unrotated(*_unit_columns(_workable(A, xp, dtype)), xp)
+
+
+def _rotated(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
+    A = _workable(A, xp, np.result_type(dtype, np.float64))
+    A, norms = _unit_columns(A.toarray() if is_sparse(A) else A)
+    U, gains = _left_singular(A)
+    # Directions that rounding alone has made are no measurements.
+    rank = max(1, int((gains > gains[0] * (8 * np.finfo(dtype).eps) ** 2).sum()))
+    U = U[:, :rank]
+    B = to_backend(U.conj().T @ A, xp, dtype)
+    gains, U = to_backend(gains[:rank], xp, real_dtype(dtype)), to_backend(U, xp, dtype)
+
+    def transform(y: Array) -> tuple[Array, Array]:
+        b = y @ U.conj()
+        return b, energies(y - b @ U.T) if rank < len(U) else xp.zeros(len(y))
+
+    return Conditioned(B, gains, norms, transform)
+
+
+def _left_singular(A: Array) -> tuple[Array, Array]:
+    """The left singular vectors and the squared singular values, largest first."""
+    xp = namespace(A)
+    if A.shape[0] <= A.shape[1]:
+        squares, U = xp.linalg.eigh(A @ A.conj().T)  # several times faster, with half the digits
+        if squares[0] > 1e-10 * squares[-1]:
+            return U[:, ::-1], squares[::-1]
+    U, values, _ = xp.linalg.svd(A, full_matrices=False)
+    return U, values**2
+
+
+def _balanced(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
+    """`A` with columns that would have equal norms if the rows had, so that no loud row decides them."""
+    A, norms = _unit_columns(_workable(A, xp, dtype))
+    squares = _squares(A)
+    weights = namespace(A).ones(A.shape[1], squares.dtype)
+    for _ in range(3):
+        weights = _inverse(squares.T @ _inverse(squares @ weights))
+    weights *= float((weights > 0).sum() / max(float(weights.sum()), 1e-30))
+    return _unrotated(_scale_columns(A, weights**0.5), norms * to_host(_inverse(weights) ** 0.5), xp)
+
+
+def _unrotated(B: Array, norms: np.ndarray, xp: Backend) -> Conditioned:
+    gains = to_backend(_squares(B) @ namespace(B).ones(B.shape[1], real_dtype(B.dtype)), xp)
+    return Conditioned(to_backend(B, xp), gains, norms, lambda y: (y, xp.zeros(len(y))))
+
+
+def _outliers(plain: Conditioned, count: int) -> Array:
+    """Those of the `count` leading left singular vectors that would make AMP diverge, with rows of norm 1."""
+    B, xp = plain.B, namespace(plain.gains)
+    m, n = B.shape
+    backward, row_scale = adjoint(B), _inverse(plain.gains) ** 0.5
+    images = xp.asarray(np.random.default_rng(0).standard_normal((count, m)), B.dtype)
+    for _ in range(12):
+        vectors = xp.linalg.qr(images.T)[0].T
+        images = apply(B, apply(backward, vectors * row_scale)) * row_scale
+    values, rotation = xp.linalg.eigh(vectors.conj() @ images.T)
+    return (rotation.T @ vectors)[values > _SAFE_EXCESS * (1 + (m / n) ** 0.5) ** 2]
+
+
+def _without(outliers: Array, plain: Conditioned) -> Conditioned:
+    """Give up the few measurements along `outliers`, such as the sum of all rows of a 0/1 matrix."""
+    B, backward = plain.B, adjoint(plain.B)
+    into, out_of = outliers * _inverse(plain.gains) ** 0.5, outliers * plain.gains**0.5
+
+    def project(y: Array) -> Array:
+        return y - (y @ into.conj().T) @ out_of
+
+    projected = Operator(
+        B.shape,
+        B.dtype,
+        lambda x: project(apply(B, x)),
+        lambda s: apply(backward, s - (s @ out_of.conj().T) @ into),
+    )
+    return replace(plain, B=projected, transform=lambda y: plain.transform(project(y)))
+
+
+def _workable(A: Array, xp: Backend, dtype: np.dtype) -> Array:
+    """`A` where preparing it is quickest."""
+    return to_backend(A, np if is_sparse(A) or A.size < _HOST_ENTRIES else xp, dtype)
+
+
+def _unit_columns(A: Array) -> tuple[Array, np.ndarray]:
+    # Dividing by the largest entry first keeps the squares within float32 in any unit.
+    largest = abs(A).max(axis=0)
+    largest = largest.toarray().ravel() if is_sparse(A) else largest
+    if not largest.any():
+        raise ValueError("A is all zeros, so y says nothing about x; it needs a non-zero entry")
+    A = _scale_columns(A, _inverse(largest))
+    norms = (_squares(A).T @ namespace(A).ones(A.shape[0], largest.dtype)) ** 0.5
+    return _scale_columns(A, _inverse(norms)), to_host(norms).astype(float) * to_host(largest)
+
+
+def _scale_columns(A: Array, factors: Array) -> Array:
+    return A.multiply(factors).tocsr() if is_sparse(A) else A * factors
+
+
+def _squares(A: Array) -> Array:
+    return abs(A).power(2) if is_sparse(A) else abs(A) ** 2
+
+
+def _inverse(values: Array) -> Array:
+    """`1 / values`, and 0 where that is undefined."""
+    return (values > 0) / namespace(values).where(values > 0, values, 1)

@@ -1,0 +1,174 @@
+"""The AMP iteration in NumPy. `kernels/amp.cuh` is its twin, step for step.
+
+With `l` the squared row norms of `B`, an iteration is
+
+    tp = t l;   ts = 1 / (tp + noise);   s = ts (b - B x + tp s);   v = n / Σ(l ts)
+    x, variance = denoise(x + v Bᴴ s, v);   t = mean(variance)
+
+`s`, `t` and the `x` inside the denoiser's argument are damped. The `x` in `B x` must not be.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cuss.device import Array
+from cuss.matrices.operator import adjoint
+from cuss.priors.mixture import Posterior
+from cuss.solvers.amp.state import Model, Scalars
+from cuss.solvers.result import RUNNING, Result, Status
+from cuss.solvers.window import abs2, drain, from_planes, inner, multiply, planar, to_planes
+
+DAMPING = 0.7
+LEAST_SPREAD = 4
+"""A learned Gaussian narrower than this many times `v` could not be told from the point mass."""
+
+
+class Window(NamedTuple):
+    signal: np.ndarray
+    iterations: np.ndarray
+    table: np.ndarray
+    b: np.ndarray
+    s: np.ndarray
+    x: np.ndarray
+    damped: np.ndarray
+
+
+def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
+    """A function from `b` and the first table of per-signal numbers to the result."""
+    B = planar(model.B)
+    backward = adjoint(B)
+    n = model.B.shape[1]
+
+    def iterate(b: np.ndarray, table: np.ndarray) -> Result:
+        count, real = len(b), table.dtype
+        x, variance, activity = (np.empty((count, n), dtype) for dtype in (b.dtype, real, real))
+        status, iterations, noise = (np.empty(count, dtype) for dtype in (np.int8, np.int32, real))
+
+        def start(rows: slice) -> Window:
+            planes = to_planes(b[rows])
+            parts, _, width = planes.shape
+            signals = np.arange(rows.start, rows.stop)
+            first_x, first_damped = np.zeros((2, parts, n, width), real)
+            return Window(signals, 0 * signals, table[:, rows].copy(), planes, 0 * planes, first_x, first_damped)
+
+        def advance(window: Window) -> tuple[Window, np.ndarray]:
+            for _ in range(model.period):
+                window, posterior, verdict = _iteration(model, B, backward, window)
+            outcome = verdict()
+            done = np.flatnonzero(outcome != RUNNING)
+            signals = window.signal[done]
+            x[signals] = from_planes(window.x[..., done])
+            variance[signals], activity[signals] = posterior.variance.T[done], posterior.activity.T[done]
+            status[signals], iterations[signals] = outcome[done], window.iterations[done]
+            noise[signals] = _scalars(window).noise[done]
+            return window, outcome == RUNNING
+
+        drain(count, n * b.dtype.itemsize, start, advance)
+        return Result(x, status, iterations, variance, activity, noise_var=noise)
+
+    return iterate
+
+
+def _iteration(model: Model, B: Array, backward: Array, window: Window) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
+    """Advance every signal once. The last value gives the signals' status, for when it is wanted."""
+    state = _scalars(window)
+    s_weight, x_weight, t_weight = (1, 1, 1) if model.textbook else _damping(state.stalls)
+    residual = window.b - multiply(B, window.x)
+    if model.textbook:
+        r = multiply(backward, _update_textbook(model, window, residual))
+    else:
+        r = multiply(backward, _update_measurements(model, window, residual, s_weight))
+    r += window.damped
+
+    energy = abs2(r)
+    prior = model.prior
+    if model.learn_prior:
+        log_weights, variances = window.table[len(state) :].reshape(2, len(prior.variances), 1, -1)
+        prior = replace(prior, log_weights=log_weights, variances=variances)
+    posterior = prior.posterior(energy, state.v, len(r))
+    if model.learn_prior:
+        _refit(log_weights[:, 0], variances[:, 0], posterior.shares, energy, state.v)
+    x = np.multiply(r, posterior.gain, out=r)
+
+    step = np.subtract(x, window.damped, out=window.x)
+    change = inner(step, step)
+    step *= x_weight
+    window.damped[...] += step
+    t = posterior.variance.sum(axis=0) / model.columns
+    _track_progress(state, t, change)
+    state.t[:] += t_weight * (t - state.t)
+    window.iterations[:] += 1
+
+    def verdict() -> np.ndarray:
+        # While the damped t lags far behind, the predicted error is too large to compare with.
+        settled = (change <= model.tol**2 * model.columns * t) & (t >= 0.8 * state.t)
+        outcome = np.where(window.iterations < model.max_iter, RUNNING, Status.MAX_ITER)
+        outcome[settled | (change < model.resolution**2 * inner(x, x))] = Status.CONVERGED
+        outcome[~((inner(residual, residual) <= state.misfit_limit) & np.isfinite(change + t))] = Status.DIVERGED
+        return outcome
+
+    return window._replace(x=x), posterior, verdict
+
+
+def _update_measurements(model: Model, window: Window, residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Update `s`, `v` and the noise, and return `v s`."""
+    state, s = _scalars(window), window.s
+    tp = model.gains[:, None] * state.t
+    ts = 1 / (tp + state.noise)
+    new = tp * s
+    new += residual
+    new *= ts
+    state.v[:] = model.columns / (model.gains @ ts)
+    if model.learn_noise:
+        noise_estimate = state.noise * new
+        energy = inner(noise_estimate, noise_estimate) + state.noise * (tp * ts).sum(axis=0) + state.leftover
+        state.noise[:] = np.maximum(energy / model.measurements, state.noise_floor)
+    new -= s
+    new *= np.where(window.iterations == 0, 1, weight)
+    s += new
+    return np.multiply(s, state.v, out=new)
+
+
+def _update_textbook(model: Model, window: Window, residual: np.ndarray) -> np.ndarray:
+    """`z = y - A x + z Σvariance / (m v)` and `v = ‖z‖² / m`, with `z` in the place of `s`."""
+    state, z = _scalars(window), window.s
+    z *= model.columns * state.t / (model.measurements * state.v)
+    z += residual
+    state.v[:] = np.maximum(inner(z, z) / model.measurements, state.noise_floor)
+    return z
+
+
+def _refit(
+    log_weights: np.ndarray, variances: np.ndarray, shares: np.ndarray, energy: np.ndarray, v: np.ndarray
+) -> None:
+    """One step of EM on the prior, in place."""
+    counts = shares.sum(axis=1) + 1e-6
+    shrink = variances[1:] / (variances[1:] + v)
+    mean_energy = np.einsum("kjs,js->ks", shares[1:], energy) / counts[1:]
+    variances[1:] = np.maximum(shrink * (shrink * mean_energy + v), LEAST_SPREAD * v)
+    log_weights[:] = np.log(counts / len(energy))
+
+
+def _track_progress(state: Scalars, t: np.ndarray, change: np.ndarray) -> None:
+    """Count an iteration that brings neither the variance nor the step to a new low, and forgive on a plunge."""
+    lower = t < state.least_t
+    state.stalls[:] += ~(lower | (change < state.least_change))
+    state.stalls[lower & (2 * t < state.t)] *= 0.5
+    np.minimum(state.least_t, t, out=state.least_t)
+    np.minimum(state.least_change, change, out=state.least_change)
+
+
+def _damping(stalls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weights of the new `s`, `x` and `t`.
+
+    Short signals fall into cycles. Slowing `t` most and `s` least ends them; slowing all alike does not.
+    """
+    x_weight = DAMPING / np.sqrt(1 + stalls / 10)
+    return np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
+
+
+def _scalars(window: Window) -> Scalars:
+    return Scalars(*window.table[: len(Scalars._fields)])
