@@ -168,6 +168,12 @@ def test_units_do_not_matter(device, a_unit, y_unit):
     np.testing.assert_allclose(scaled.x * (a_unit / y_unit), lasso(A, y, 1, device="cpu").x, atol=1e-4)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_whose_squares_leave_double_precision(unit):
+    A, y = normal((8, 16)), normal((8,), seed=1)
+    np.testing.assert_allclose(unit * lasso(unit * A, y, unit).x, lasso(A, y, 1).x, atol=1e-9)
+
+
 def test_zero_answers_are_exact(device):
     A, y = normal((8, 16), "float32"), normal((3, 8), "float32", seed=1)
     y[2] = 0

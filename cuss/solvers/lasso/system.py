@@ -56,8 +56,9 @@ def normalise(A: Array, groups: Groups | None, xp: Backend, dtype: np.dtype) -> 
     """`A / scale` on `xp`, and `scale`. A group shares one scale, or shrinking it has no closed form."""
     dtype = dtype if A.dtype.kind == "c" else real_dtype(dtype)
     A = to_backend(to_host(A).astype(dtype), np) if is_sparse(A) else to_backend(A, xp, dtype)
-    energy = to_host(_energy(A, axis=0))
-    scale = np.sqrt(groups.mean(energy) if groups else energy)
+    peak = float(abs(A).max()) or 1.0
+    energy = to_host(_energy(A / peak, axis=0))
+    scale = peak * np.sqrt(groups.mean(energy) if groups else energy)
     largest = scale.max() or 1.0
     scale = np.where(scale > 0, np.maximum(scale, _LEAST_SCALE * largest), largest)
     inverse = to_backend(1 / scale, namespace(A), real_dtype(dtype))
