@@ -70,6 +70,8 @@ def load(
         with file.open("rb") as stream:
             if not stream.read(1):
                 raise Refusal("is empty")
+        if read is not read_text and (header or index):
+            raise Refusal("is not a text table, so it has no header or index to drop")
         content = read(file, delimiter, decimal, header, index) if read is read_text else read(file)
         if isinstance(content, dict):
             return _only_array(content, fits) if name is None else _named(content, name)

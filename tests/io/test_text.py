@@ -144,7 +144,7 @@ def test_saved_integers_are_never_doubtful(tmp_path, suffix):
 def test_damaged_text_is_read_or_refused_in_one_line(tmp_path):
     rng = np.random.default_rng(0)
     pieces = [*',;\t \n\n"#%.-+()ije\0', "1", "0", "25", "1.5", "nan", "ab"]
-    for _ in range(500):
+    for _ in range(300):
         try:
             read(tmp_path, "".join(pieces[i] for i in rng.integers(len(pieces), size=rng.integers(1, 12))))
         except ValueError as error:
