@@ -1,0 +1,17 @@
+"""The `cuss` command. Each subcommand has a file, and parses, calls the library and prints."""
+
+import click
+
+from cuss import __version__
+from cuss.cli.console import OneLineErrors
+from cuss.cli.demo import demo
+from cuss.cli.info import info
+from cuss.cli.solve import solve
+
+
+@click.group(
+    cls=OneLineErrors, commands=[demo, info, solve], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, message="cuss %(version)s")
+def main() -> None:
+    """Compressed sensing, on a GPU if there is one."""

@@ -1,0 +1,68 @@
+"""What all commands share: errors in one line, notes and progress on stderr, and the exit codes."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import click
+
+from cuss.device.backend import DEVICES
+
+FAILED = 1
+"""The exit code when the work was done and fell short: a signal did not converge, or a check failed."""
+BAD_INPUT = 2
+
+device_option = click.option(
+    "--device", type=click.Choice(DEVICES), help="Where to compute.  [default: CUSS_DEVICE, else auto]"
+)
+
+
+class OneLineErrors(click.Group):
+    """A group whose commands report bad input in one line, with neither a traceback nor a usage text."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _reporting():
+            return super().invoke(ctx)
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextlib.contextmanager
+def progress_bar(total: int, label: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar, which is drawn only if stderr is a terminal."""
+    from tqdm import tqdm
+
+    with tqdm(total=total, desc=label, unit="signal", leave=False, disable=None) as bar:
+        yield bar.update
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        _refuse(error.format_message())
+    except ValueError as error:
+        _refuse(str(error))
+    except MemoryError as error:
+        _refuse(f"the problem does not fit in memory. {error}")
+
+
+def _refuse(message: str) -> NoReturn:
+    note(f"Error: {' '.join(message.split())}")
+    raise SystemExit(BAD_INPUT)

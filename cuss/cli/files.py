@@ -1,0 +1,121 @@
+"""Files on the command line: `FILE:NAME`, the flags for text, signals as rows or columns, and outputs."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import numpy as np
+
+from cuss import io
+from cuss.device import Array, checks, is_sparse
+
+_TEXT_KEYWORDS = ("delimiter", "decimal", "header", "index")
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file, and how to read it."""
+
+    path: str
+    name: str | None
+    prefix: str
+    """Of this file's flags: "matrix-" for --matrix-header."""
+    text: dict[str, Any]
+
+    @classmethod
+    def parse(cls, argument: str, options: dict[str, Any], prefix: str = "") -> "Source":
+        """Split `FILE:NAME`, and take the values of `text_options(prefix)` out of `options`."""
+        path, _, name = argument.rpartition(":")
+        named = os.path.splitext(path)[1].lower() in io.FORMATS and not os.path.exists(argument)
+        text = {key: options.pop(prefix.replace("-", "_") + key) for key in _TEXT_KEYWORDS}
+        return cls(path, name or None, prefix, text) if named else cls(argument, None, prefix, text)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.name}" if self.name else self.path
+
+    def load(self, fits: Callable[[tuple[int, ...]], bool]) -> Array:
+        try:
+            return io.load(self.path, self.name, fits=fits, **self.text)
+        except ValueError as error:
+            raise ValueError(self._with_flags(str(error))) from None
+
+    def _with_flags(self, message: str) -> str:
+        """Respell the keywords of `load` that a message suggests."""
+        message = re.sub(r"\bname='(.*)'$", lambda match: f"{self.path}:{match[1]}", message)
+        message = message.replace(" index=True", f" --{self.prefix}index")
+        message = message.replace(" index=False", f" --no-{self.prefix}index")
+        return re.sub(r" (delimiter|decimal|header)=", rf" --{self.prefix}\1 ", message)
+
+
+def text_options(prefix: str = "", hidden: bool = False) -> Callable[[Any], Any]:
+    """A decorator that adds the flags for reading one input as delimited text."""
+    flags: dict[str, dict[str, Any]] = {
+        "--{0}delimiter": {
+            "metavar": "MARK",
+            "help": "Between the cells of a text file: a mark, tab or space.",
+        },
+        "--{0}decimal": {"type": click.Choice([".", ","]), "help": "Its decimal mark."},
+        "--{0}header": {"type": click.IntRange(0), "metavar": "N", "help": "Its lines above the numbers."},
+        "--{0}index/--no-{0}index": {"default": None, "help": "Whether its first column holds labels."},
+    }
+
+    def decorate(command: Any) -> Any:
+        for flag, settings in reversed(flags.items()):
+            command = click.option(flag.format(prefix), hidden=hidden, **settings)(command)
+        return command
+
+    return decorate
+
+
+def read_matrix(source: Source) -> Array:
+    return checks.matrix(str(source), source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1))
+
+
+def read_signals(source: Source, m: int, layout: str | None) -> tuple[np.ndarray, str]:
+    """Measurements as `(..., m)`, and whether the file holds them as "rows" or as "columns"."""
+    y = source.load(fits=lambda shape: bool(_layouts(shape, m)))
+    y = y.toarray() if is_sparse(y) else y
+    possible = _layouts(y.shape, m)
+    found = f"{source} has shape {y.shape} and the matrix has {m} rows"
+    if not possible:
+        raise ValueError(f"{found}; it must hold signals of {m} measurements, as rows or as columns")
+    if layout and layout not in possible:
+        raise ValueError(f"{found}, so its signals are {possible[0]}, not {layout} as --signals says")
+    if not layout and len(possible) > 1 and y.size > m:
+        raise ValueError(f"{found}; say which way its signals lie, with --signals rows or --signals columns")
+    checks.finite(str(source), y)
+    layout = layout or possible[-1]
+    return (np.moveaxis(y, 0, -1) if layout == "columns" else y), layout
+
+
+def check_distinct(outputs: list[str | None], inputs: list[Source]) -> None:
+    for output in filter(None, outputs):
+        if any(os.path.realpath(output) == os.path.realpath(source.path) for source in inputs):
+            raise ValueError(f"{output} is also an input; write the results to another file")
+
+
+def check_shape(output: str | None, shape: tuple[int, ...]) -> None:
+    if output:
+        io.check_output(output, shape)
+    elif len(shape) > 2:
+        raise ValueError(f"the results have {len(shape)} axes and cannot be printed; give -o FILE.npy")
+
+
+def write_signals(output: str | None, x: np.ndarray, layout: str) -> None:
+    """Write signals `(..., n)` in the layout of their measurements, to a file or as CSV to stdout."""
+    x = np.moveaxis(x, -1, 0) if layout == "columns" else x
+    if output:
+        io.save(output, x)
+    else:
+        io.write_text(sys.stdout.buffer, x.reshape(len(x), -1))
+        sys.stdout.buffer.flush()
+
+
+def _layouts(shape: tuple[int, ...], m: int) -> list[str]:
+    if not shape or 0 in shape:
+        return []
+    return [layout for layout, length in (("rows", shape[-1]), ("columns", shape[0])) if length == m]

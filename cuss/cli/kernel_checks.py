@@ -1,0 +1,59 @@
+"""What `cuss info --check` runs: small public calls that between them launch every kernel."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import cuss
+from cuss.device import Array, to_host
+
+TOLERANCE = 1e-3
+"""Of the largest entry. Two back ends may stop a single-precision iteration a step apart."""
+
+_PRIOR = cuss.priors.BernoulliGaussian(0.1)
+_NOISE_VAR = 0.01
+
+
+def _problem(m: int = 16, n: int = 32) -> tuple[Array, Array]:
+    A = cuss.matrices.gaussian(m, n, dtype="complex64", seed=0)
+    x = _PRIOR.sample((2, n), dtype="complex64", seed=1)
+    return A, cuss.measure(A, x, noise_var=_NOISE_VAR, seed=2)
+
+
+def _draws(device: str) -> Array:
+    return _PRIOR.sample((4, 64), dtype="complex64", seed=0, device=device)
+
+
+def _resident_amp(device: str) -> Array:
+    return cuss.amp(*_problem(), device=device).x
+
+
+def _streaming_amp(device: str) -> Array:
+    too_large_for_shared_memory = _problem(160, 320)
+    return cuss.amp(*too_large_for_shared_memory, _PRIOR, _NOISE_VAR, device=device).x
+
+
+def _lasso(device: str) -> Array:
+    return cuss.lasso(*_problem(), lam=2, device=device).x
+
+
+CHECKS: dict[str, Callable[[str], Array]] = {
+    "random draws": _draws,
+    "amp, resident": _resident_amp,
+    "amp, streaming": _streaming_amp,
+    "lasso": _lasso,
+}
+
+
+def compare(compute: Callable[[str], Array]) -> tuple[bool, str]:
+    """Whether `compute` gives on the GPU what it gives with NumPy, and a few words on the difference."""
+    expected = to_host(compute("cpu"))
+    try:
+        found = to_host(compute("cuda"))
+    except Exception as error:  # A compiler's or a driver's error is a finding, like a wrong answer.
+        return False, f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    if found.shape != expected.shape:
+        return False, f"shape {found.shape} instead of {expected.shape}"
+    with np.errstate(all="ignore"):
+        difference = np.abs(found - expected).max() / np.abs(expected).max()
+    return bool(difference <= TOLERANCE), f"differs from NumPy by {difference:.1e}"

@@ -1,0 +1,171 @@
+"""`cuss solve`."""
+
+import inspect
+import math
+from typing import Any
+
+import click
+import numpy as np
+
+from cuss import io, plot
+from cuss.cli import files
+from cuss.cli.console import FAILED, counted, device_option, note, progress_bar
+from cuss.device import Array, checks, is_sparse, select
+from cuss.matrices.bases import BASES, from_coefficients, in_basis
+from cuss.metrics import energies
+from cuss.priors import BernoulliGaussian
+from cuss.solvers import SOLVERS
+from cuss.solvers.result import Result, Status
+
+_KEYWORDS = {"sparsity": "prior", "signal_var": "prior", "group_size": "groups"}
+"""The solver's keyword for each option that is not named after it."""
+
+_FAILURES = {
+    Status.MAX_ITER: "reached the limit that --max-iter raises",
+    Status.DIVERGED: "diverged",
+    Status.STALLED: "stalled",
+}
+
+
+@click.command(
+    epilog="The flags for text files apply to MEASUREMENTS. The other inputs have their own, such as "
+    "--matrix-header and --groups-header."
+)
+@click.argument("matrix")
+@click.argument("measurements")
+@click.option("-o", "--output", metavar="FILE", help="Where the signals go.  [default: stdout, as CSV]")
+@click.option("--plot", "picture", metavar="FILE", help="Draw the first signals, as .png, .pdf or .svg.")
+@click.option("--signals", type=click.Choice(["rows", "columns"]), help="How a square file holds them.")
+@click.option("--basis", type=click.Choice(BASES), help="The basis in which the signals are sparse.")
+@click.option("--solver", type=click.Choice(list(SOLVERS)), default="amp", show_default=True)
+@click.option("--sparsity", type=float, help="Share of non-zeros, for a fixed prior.  [default: learned]")
+@click.option("--signal-var", type=float, help="Their variance.  [default: from the measurements' energy]")
+@click.option("--noise-var", type=float, help="Noise variance per measurement.  [default: learned]")
+@click.option("--lam", type=float, help="Weight of the l1 penalty.")
+@click.option("--group-lam", type=float, help="Weight of the group penalty.")
+@click.option("--groups", metavar="FILE", help="A group label for each column of the matrix.")
+@click.option("--group-size", type=click.IntRange(1), metavar="N", help="Group every N adjacent columns.")
+@click.option("--max-iter", type=int, help="Most iterations for a signal.")
+@click.option("--tol", type=float, help="Tolerance of the solver's stopping rule.")
+@device_option
+@files.text_options()
+@files.text_options("matrix-", hidden=True)
+@files.text_options("groups-", hidden=True)
+def solve(
+    matrix: str,
+    measurements: str,
+    output: str | None,
+    picture: str | None,
+    signals: str | None,
+    basis: str | None,
+    solver: str,
+    device: str | None,
+    **options: Any,
+) -> None:
+    """Recover sparse signals x from y = A x + noise.
+
+    MATRIX holds A and MEASUREMENTS holds y, one signal to a row or to a column; the results are laid out
+    the same way. FILE:NAME picks a variable of a .mat or .npz file. If a signal does not converge, the
+    results are still written and the exit code is 1.
+    """
+    sources = [files.Source.parse(matrix, options, "matrix-"), files.Source.parse(measurements, options)]
+    if options["groups"]:
+        options["groups"] = files.Source.parse(options["groups"], options, "groups-")
+        sources.append(options["groups"])
+    options = {name: value for name, value in options.items() if value is not None}
+    _check_options(solver, options)
+    _check_outputs(output, picture, sources)
+    place = "the CPU" if select(device) is np else "the GPU"
+
+    A = files.read_matrix(sources[0])
+    y, layout = files.read_signals(sources[1], A.shape[0], signals)
+    files.check_shape(output, (*y.shape[:-1], A.shape[1]))
+    sensing = in_basis(A, basis) if basis else A
+    keywords = _keywords(options, sensing, y)
+    count = math.prod(y.shape[:-1])
+    with progress_bar(count, f"{solver}, {A.shape[0]} x {A.shape[1]}") as progress:
+        result = SOLVERS[solver](sensing, y, device=device, progress=progress, **keywords)
+    x = from_coefficients(result.x, basis) if basis else result.x
+
+    files.write_signals(output, x, layout)
+    if picture:
+        title = f"Recovered from {sources[1]} by {solver}"
+        plot.save(picture, plot.signals(x, title=title, converged=result.converged))
+    # Nothing is said before the solver has accepted its arguments, so that a refusal is the only line.
+    note(f"{sources[0]}: a {A.shape[0]} x {A.shape[1]} matrix")
+    note(f"{sources[1]}: {counted(count, 'signal')} of {A.shape[0]} measurements, as {layout}")
+    note(f"{solver} on {place}: {_outcome(result)}")
+    if not result.converged.all():
+        raise SystemExit(FAILED)
+
+
+def _check_options(solver: str, options: dict[str, Any]) -> None:
+    """Hold the options against the solver's signature, whose first two parameters are A and y."""
+    parameters = dict(list(inspect.signature(SOLVERS[solver]).parameters.items())[2:])
+    keywords = {name: _KEYWORDS.get(name, name) for name in options}
+    for name, keyword in keywords.items():
+        if keyword not in parameters:
+            raise ValueError(f"--solver {solver} does not take {_flag(name)}")
+    for keyword, parameter in parameters.items():
+        if parameter.default is parameter.empty and keyword not in keywords.values():
+            raise ValueError(
+                f"--solver {solver} needs {_flag('sparsity' if keyword == 'prior' else keyword)}"
+            )
+    if "signal_var" in options and "sparsity" not in options:
+        raise ValueError("--signal-var needs --sparsity")
+    if "groups" in options and "group_size" in options:
+        raise ValueError("--groups and --group-size both set the groups; give one of them")
+    if ("groups" in keywords.values()) != ("group_lam" in options):
+        raise ValueError("a group penalty needs both --group-lam and one of --groups and --group-size")
+
+
+def _check_outputs(output: str | None, picture: str | None, inputs: list[files.Source]) -> None:
+    if output is not None:
+        io.check_output(output)
+        if output.lower().endswith(".alist"):
+            raise ValueError(f"{output}: an alist file holds only zeros and ones; use .npy, .mat or .csv")
+    if picture is not None:
+        plot.check_output(picture)
+    files.check_distinct([output, picture], inputs)
+
+
+def _keywords(options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any]:
+    keywords = {name: value for name, value in options.items() if name not in _KEYWORDS}
+    n = A.shape[1]
+    if "sparsity" in options:
+        keywords["prior"] = _prior(options["sparsity"], options.get("signal_var"), A, y)
+    if "group_size" in options:
+        keywords["groups"] = np.arange(n) // min(options["group_size"], n)
+    if "groups" in options:
+        labels = options["groups"].load(fits=lambda shape: math.prod(shape) == n)
+        keywords["groups"] = np.squeeze(labels.toarray() if is_sparse(labels) else labels)
+    return keywords
+
+
+def _prior(sparsity: float, variance: float | None, A: Array, y: np.ndarray) -> BernoulliGaussian:
+    if not 0 < sparsity <= 1:
+        raise ValueError(
+            f"--sparsity is {sparsity}; it must be a share of the entries, above 0 and at most 1"
+        )
+    if variance is None:
+        # E‖y‖² = sparsity · variance · ‖A‖², but for the noise. Zeros leave the scale open.
+        measured, gain = _energy(y) * y.shape[-1] / y.size, _energy(A)
+        variance = measured / (sparsity * gain) if measured and gain else 1
+    return BernoulliGaussian(sparsity, checks.real("--signal-var", variance))
+
+
+def _energy(array: Array) -> float:
+    return float(energies(array.data if is_sparse(array) else array).sum())
+
+
+def _outcome(result: Result) -> str:
+    total = counted(result.status.size, "signal")
+    failures = {cause: int(np.sum(result.status == status)) for status, cause in _FAILURES.items()}
+    if not any(failures.values()):
+        return f"{total} converged within {counted(int(result.iterations.max()), 'iteration')}"
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items() if count)
+    return f"{sum(failures.values()):,} of {total} did not converge ({causes})"
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
