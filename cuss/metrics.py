@@ -1,4 +1,4 @@
-"""How good an estimate or a detection is. Arrays may be NumPy, CuPy or torch, and are compared where they lie."""
+"""How good an estimate or a detection is. NumPy, CuPy and torch arrays are compared where they lie."""
 
 import math
 from statistics import NormalDist
@@ -80,6 +80,8 @@ def energies(signals: Array) -> Array:
 def _pair(first: Array, second: Array, *names: str) -> tuple[Array, Array]:
     a, b = checks.numeric(names[0], first), checks.numeric(names[1], second)
     if a.shape != b.shape or a.size == 0:
-        raise ValueError(f"{names[0]} has shape {a.shape} and {names[1]} {b.shape}; they must be equal and not empty")
+        raise ValueError(
+            f"{names[0]} has shape {a.shape} and {names[1]} {b.shape}; they must be equal and not empty"
+        )
     xp = namespace(a) if namespace(a) is not np else namespace(b)
     return to_backend(a, xp, checks.working_type(a)), to_backend(b, xp, checks.working_type(b))

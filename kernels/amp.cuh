@@ -10,8 +10,8 @@ struct Model {
   const R* gains;
   const R* prior;  // per entry, or null if it is learned
   int rows, n, measurements, columns, group_size;
-  R group_log_odds;
-  bool learn_noise, textbook;
+  R group_log_odds, least_squares_gain;
+  bool orthogonal, learn_noise, textbook;
   R tol, resolution;
   int max_iter, period;
 };
@@ -56,6 +56,8 @@ __device__ bool update_measurements(const Team& team, const Model<R>& model, Sta
   R misfit = 0, energy = 0, precision = 0;
   const R weight = first ? 1 : state.s_weight();
   const R onsager = model.columns * state.t * reciprocal(model.measurements * state.v);
+  const R t = min(state.t, model.least_squares_gain * state.noise);
+  const R felt_noise = state.noise * (model.orthogonal ? max(1 - t / state.v, R(0.1)) : 1);
   for (int i = team.rank; i < model.rows; i += team.size) {
     const T residual = b[i] - product[i], old = s[i];
     misfit += abs2(residual);
@@ -64,18 +66,19 @@ __device__ bool update_measurements(const Team& team, const Model<R>& model, Sta
       energy += abs2(s[i]);
       continue;
     }
-    const R gain = __ldg(model.gains + i), tp = state.t * gain, ts = reciprocal(tp + state.noise);
-    const T next = ts * (residual + tp * old);
+    const R gain = __ldg(model.gains + i), tp = t * gain;
+    const T next = reciprocal(tp + state.noise) * (residual + tp * old);
     s[i] = old + weight * (next - old);
-    precision += gain * ts;
-    energy += abs2(state.noise * next) + state.noise * (tp * ts);
+    precision += gain * reciprocal(tp + felt_noise);
+    energy += abs2(state.noise * next);
   }
   if (model.textbook) {
     state.v = max(team.sum(energy) / model.measurements, state.noise_floor);
   } else {
     state.v = model.columns * reciprocal(team.sum(precision));
     if (model.learn_noise) {
-      state.noise = max((team.sum(energy) + state.leftover) / model.measurements, state.noise_floor);
+      energy = team.sum(energy) + state.leftover + state.noise * model.columns * (t / state.v);
+      state.noise = max(energy / model.measurements, state.noise_floor);
     }
   }
   return !(team.sum(misfit) <= state.misfit_limit);

@@ -50,16 +50,16 @@ __device__ void multiply(const Lanes<TEAM>& team, const T* B, int stride, int ou
 
 // instances: {float, double, Complex<float>, Complex<double>} x {2, 4} x {4, 16}
 template <class T, int K, int TEAM>
-__global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256)
+__global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256, 1)
     amp_resident(const T* matrix, const T* measured, Real<T>* table, int signals, int* queue, T* estimate,
                  Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
                  const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns,
-                 int group_size, Real<T> group_log_odds, bool learn_noise, bool textbook, Real<T> tol,
-                 Real<T> resolution, int max_iter, int period) {
+                 int group_size, Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
+                 bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
   using R = Real<T>;
   using Vector = Strided<T, Lanes<TEAM>::per_warp>;
-  const Model<R> model{gains,          prior,       rows,     n,   measurements, columns,  group_size,
-                       group_log_odds, learn_noise, textbook, tol, resolution,   max_iter, period};
+  const Model<R> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
+                       least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution, max_iter, period};
   const Lanes<TEAM> team;
   const int padded_rows = (rows + TEAM - 1) / TEAM * TEAM, padded_n = (n + TEAM - 1) / TEAM * TEAM;
   const int stride = padded_n + 1;
@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256)
     const Status outcome = update_entries<T>(team, model, state, iteration, blown_up, x, x, damped,
                                              variance + signal * n, activity + signal * n);
     if (outcome != RUNNING) {
-      team.sync();
+      team.sync();  // with groups, other lanes wrote these entries
       for (int j = team.rank; j < n; j += TEAM) estimate[signal * n + j] = x[j];
       if (team.rank == 0) {
         status[signal] = outcome;

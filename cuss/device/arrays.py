@@ -23,9 +23,9 @@ def is_sparse(array: Array) -> bool:
     return _is_sparse_in("scipy.sparse", array) or _is_sparse_in("cupyx.scipy.sparse", array)
 
 
-def real_dtype(dtype: DTypeLike) -> np.dtype:
+def real_dtype(dtype: np.dtype) -> np.dtype:
     """The real type of the same precision: float32 for complex64."""
-    return np.finfo(np.dtype(dtype)).dtype
+    return np.finfo(dtype).dtype
 
 
 def parts_of(dtype: np.dtype) -> int:

@@ -30,8 +30,13 @@ C_TYPES = {
     "Complex<double>": np.dtype(np.complex128),
 }
 _C_NAMES = {dtype: name for name, dtype in C_TYPES.items()}
-_SCALARS = {"b": (bool, np.bool_), "i": numbers.Integral, "u": numbers.Integral, "f": numbers.Real}
-_DEFAULT_SHARED_LIMIT = 48 * 1024
+_SCALARS: dict[str, Any] = {
+    "b": (bool, np.bool_),
+    "i": numbers.Integral,
+    "u": numbers.Integral,
+    "f": numbers.Real,
+}
+_ALWAYS_ALLOWED = 32 * 1024  # of the 48 KB that need no request, the rest is left for static shared memory
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,13 @@ class Kernel:
         if blocks == 0:  # CuPy would launch one block
             return
         function = _compile(self, cupy, device)
-        if shared_bytes > _DEFAULT_SHARED_LIMIT:
+        if shared_bytes > _ALWAYS_ALLOWED:
             function.max_dynamic_shared_size_bytes = shared_bytes
         function((blocks,), (threads,), values, shared_mem=shared_bytes)
 
 
 def shared_memory_limit() -> int:
-    """The most shared memory, in bytes, that a block may ask for on the current device."""
+    """The most shared memory, static and dynamic together, that a block may ask for on the current device."""
     return select("cuda").cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
 
 

@@ -6,7 +6,9 @@ from cuss.device import Array, checks, select
 from cuss.device.random import Seed, Stream, in_slabs
 
 
-def gaussian(m: int, n: int, dtype: DTypeLike = "float64", seed: Seed = None, *, device: str = "cpu") -> Array:
+def gaussian(
+    m: int, n: int, dtype: DTypeLike = "float64", seed: Seed = None, *, device: str = "cpu"
+) -> Array:
     """An `(m, n)` matrix of independent real or complex Gaussian entries of variance 1."""
     m, n = checks.integer("m", m), checks.integer("n", n)
     checked, xp = checks.float_type(dtype), select(device)

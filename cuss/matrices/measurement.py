@@ -23,5 +23,7 @@ def measure(A: Array, x: Array, noise_var: float = 0, seed: Seed = None, *, firs
     y = apply(to_backend(A, xp, dtype), to_backend(signals, xp, dtype).reshape(-1, n))
     if deviation:
         stream = Stream(seed, "noise", xp)
-        y += in_slabs(lambda rows: deviation * stream.normal(rows, m, dtype), range(first, first + len(y)), m, xp)
+        y += in_slabs(
+            lambda rows: deviation * stream.normal(rows, m, dtype), range(first, first + len(y)), m, xp
+        )
     return like(y.reshape(*signals.shape[:-1], m), x)

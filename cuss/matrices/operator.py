@@ -20,11 +20,10 @@ class Operator:
 
 def apply(A: Array | Operator, x: Array) -> Array:
     """`A x` for every row of `x`, C-contiguous."""
+    xp = namespace(x)
     if isinstance(A, Operator):
-        product = A.forward(x)
-    else:
-        product = (A @ x.T).T if is_sparse(A) else x @ A.T
-    return namespace(x).ascontiguousarray(product)
+        return xp.ascontiguousarray(A.forward(x))
+    return xp.ascontiguousarray((A @ x.T).T if is_sparse(A) else x @ A.T)
 
 
 def adjoint(A: Array | Operator) -> Array | Operator:

@@ -18,7 +18,7 @@ from cuss.device import Array, Backend, namespace
 LOG_ZERO = -1e30
 """Stands for log 0: below any evidence, yet safe to add and subtract in float32."""
 
-_EXP_LIMIT = 60.0  # keeps probabilities out of the denormal range, where a CPU crawls
+_EXP_LIMIT = 70.0
 
 
 class Posterior(NamedTuple):
@@ -66,30 +66,34 @@ class Mixture:
         return self.p_group * (weights * self.variances).sum(axis=0)
 
     def posterior(self, energy: Array, v: Array, parts: int) -> Posterior:
-        """Denoise entries that have `parts` real parts each: 1 if real, 2 if complex."""
+        """Denoise entries of `parts` real parts each: 1 if real, 2 if complex. `v` is `(signals,)`."""
         if self.point_mass and len(self.variances) == 2:
             return self._spike_and_slab(energy, v, parts / 2)
         return self._any_mixture(energy, v, parts / 2)
 
     def _spike_and_slab(self, energy: Array, v: Array, half_parts: float) -> Posterior:
         xp = namespace(energy)
-        total = self.variances[1] + v
-        shrink = self.variances[1] / total
-        log_odds = energy * shrink
-        log_odds *= half_parts / v
-        log_odds += half_parts * xp.log(v / total)
-        log_odds += self.log_weights[1]
-        if self.p_group < 1:
-            evidence = _log_add_exp(log_odds, self.log_weights[0])
-        log_odds -= self.log_weights[0]
-        activity = sigmoid(log_odds)
+        loss = self.variances[1] + v
+        xp.divide(v, loss, out=loss)
+        shrink = 1 - loss
+        # The likelihood ratio of an entry is `ratio_at_zero * exp(exponent)`.
+        ratio_at_zero = loss if half_parts == 1 else xp.sqrt(loss, out=loss)
+        exponent = energy * shrink
+        exponent *= half_parts / v
         if self.p_group < 1:
             groups = (-1, self.group_size, energy.shape[1])
-            group_evidence = evidence.reshape(groups).sum(axis=1, keepdims=True)
-            activity = activity.reshape(groups) * sigmoid(group_evidence + self.group_log_odds)
-            activity = activity.reshape(energy.shape)
+            evidence = _log_add_exp(
+                exponent + xp.log(ratio_at_zero) + self.log_weights[1], self.log_weights[0]
+            )
+            in_play = sigmoid(evidence.reshape(groups).sum(axis=1, keepdims=True) + self.group_log_odds)
+        odds_against = xp.subtract(self.log_weights[0] - self.log_weights[1], exponent, out=exponent)
+        xp.exp(xp.clip(odds_against, _underflow(energy), _EXP_LIMIT, out=odds_against), out=odds_against)
+        odds_against += ratio_at_zero
+        activity = xp.divide(ratio_at_zero, odds_against, out=odds_against)
+        if self.p_group < 1:
+            activity = (activity.reshape(groups) * in_play).reshape(energy.shape)
         gain = activity * shrink
-        variance = shrink - gain
+        variance = xp.subtract(shrink, gain, out=shrink)
         variance *= energy
         variance += v
         variance *= gain
@@ -101,7 +105,7 @@ class Mixture:
         shares = energy * (-half_parts / total)
         shares += self.log_weights - half_parts * xp.log(total)
         shares -= shares.max(axis=0)
-        xp.exp(xp.maximum(shares, -_EXP_LIMIT, out=shares), out=shares)
+        xp.exp(xp.maximum(shares, _underflow(energy), out=shares), out=shares)
         shares /= shares.sum(axis=0)
         # The spread of the gains comes from 1 - gain, which keeps its digits when the noise is tiny.
         loss = v / total
@@ -123,6 +127,11 @@ def sigmoid(log_odds: Array) -> Array:
     xp.exp(odds, out=odds)
     odds /= odds + 1
     return odds
+
+
+def _underflow(array: Array) -> float:
+    """An exponent that gives nearly 0 and stays clear of denormal numbers, on which a CPU crawls."""
+    return -_EXP_LIMIT if array.dtype == np.float32 else -5 * _EXP_LIMIT
 
 
 def _log_add_exp(a: Array, b: Array) -> Array:

@@ -65,7 +65,9 @@ class Prior:
 
         return in_slabs(draw, _rows(first, batch), n, xp).reshape(*batch, n)
 
-    def support(self, shape: int | Sequence[int], seed: Seed, *, first: int = 0, device: str = "cpu") -> Array:
+    def support(
+        self, shape: int | Sequence[int], seed: Seed, *, first: int = 0, device: str = "cpu"
+    ) -> Array:
         """Which entries are active in the signals that `sample` draws from the same seed."""
         *batch, n = checks.shape(shape)
         xp = select(device)
@@ -80,11 +82,14 @@ class Prior:
         xp, dtype = namespace(array), checks.working_type(array)
         deviation = math.sqrt(checks.real("noise_var", noise_var))
         if deviation == 0 or array.ndim == 0:
-            raise ValueError(f"r has shape {array.shape} and noise_var is {noise_var}; give signals and noise")
+            raise ValueError(
+                f"r has shape {array.shape} and noise_var is {noise_var}; give signals and noise"
+            )
         n = array.shape[-1]
-        mixture = self.mixture(n).scaled(1 / deviation).on(xp, real_dtype(dtype))
+        mixture = self.mixture(n).scaled(np.full((n, 1), 1 / deviation)).on(xp, real_dtype(dtype))
         signals = array.astype(dtype).reshape(-1, n).T
-        gain, variance, activity, _ = mixture.posterior(abs(signals / deviation) ** 2, 1.0, parts_of(dtype))
+        v = xp.ones(signals.shape[1], real_dtype(dtype))
+        gain, variance, activity, _ = mixture.posterior(abs(signals / deviation) ** 2, v, parts_of(dtype))
         fields = gain * signals, variance * deviation**2, activity
         return Denoised(*(like(field.T.reshape(array.shape), r) for field in fields))
 
@@ -147,7 +152,9 @@ class GaussianMixture(Prior):
     def __init__(self, weights: ArrayLike, variances: ArrayLike) -> None:
         shares, spreads = _per_entry("weights", weights, most=1), _per_entry("variances", variances)
         if len(shares) != len(spreads):
-            raise ValueError(f"weights has {len(shares)} values and variances has {len(spreads)}; they must agree")
+            raise ValueError(
+                f"weights has {len(shares)} values and variances has {len(spreads)}; they must agree"
+            )
         if abs(shares.sum() - 1) > 1e-6:
             raise ValueError(f"weights add up to {shares.sum():g}; they must add up to 1")
         distinct, component = np.unique(spreads, return_inverse=True)

@@ -18,7 +18,7 @@ from cuss.matrices.operator import Operator
 State = TypeVar("State", bound=Any)
 """A named tuple of arrays, each with signals along its last axis."""
 
-_ARRAY_BYTES = 256 << 10
+_ARRAY_BYTES = 512 << 10
 _LEAST_WIDTH = 64
 
 
@@ -33,7 +33,7 @@ def drain(
     `start(rows)` gives the first state of those signals. `advance(state)` runs a few iterations, stores the
     results of the signals that have stopped, and returns the new state and a mask of the others.
     """
-    width = max(_LEAST_WIDTH, _ARRAY_BYTES // row_bytes)
+    width = _LEAST_WIDTH * max(1, _ARRAY_BYTES // (row_bytes * _LEAST_WIDTH))
     started = min(count, width)
     state = start(slice(0, started))
     running = np.ones(started, bool)
@@ -82,7 +82,9 @@ def multiply(matrix: Array, planes: np.ndarray) -> np.ndarray:
         return to_planes(matrix.forward(from_planes(planes)))
     parts, length, signals = planes.shape
     if matrix.shape[1] == parts * length:
-        return (matrix @ planes.reshape(-1, signals)).reshape(parts, -1, signals)
+        return (matrix @ planes.reshape(parts * length, signals)).reshape(
+            parts, matrix.shape[0] // parts, signals
+        )
     return np.array([matrix @ plane for plane in planes])
 
 

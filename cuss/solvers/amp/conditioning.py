@@ -31,6 +31,8 @@ class Conditioned:
     """`(n,)`: what each column of `A` was divided by. It is 0 for a column that measures nothing."""
     transform: Callable[[Array], tuple[Array, Array]]
     """Takes `y` to `b`, and to the energy that lies outside the range of `A` and so is pure noise."""
+    orthogonal: bool = False
+    least_squares_gain: float = np.inf
 
 
 def condition(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
@@ -59,13 +61,15 @@ def _rotated(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     rank = max(1, int((gains > gains[0] * (8 * np.finfo(dtype).eps) ** 2).sum()))
     U = U[:, :rank]
     B = to_backend(U.conj().T @ A, xp, dtype)
+    determined = rank == np.count_nonzero(norms)
+    least_squares_gain = float((1 / gains[:rank]).mean()) if determined else np.inf
     gains, U = to_backend(gains[:rank], xp, real_dtype(dtype)), to_backend(U, xp, dtype)
 
     def transform(y: Array) -> tuple[Array, Array]:
         b = y @ U.conj()
         return b, energies(y - b @ U.T) if rank < len(U) else xp.zeros(len(y))
 
-    return Conditioned(B, gains, norms, transform)
+    return Conditioned(B, gains, norms, transform, orthogonal=True, least_squares_gain=least_squares_gain)
 
 
 def _left_singular(A: Array) -> tuple[Array, Array]:

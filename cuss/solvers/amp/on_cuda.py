@@ -1,4 +1,4 @@
-"""Launching AMP on the GPU: in one kernel if the matrix fits in shared memory, else between matrix products."""
+"""Launching AMP on the GPU: in one kernel if the matrix fits in shared memory, else between products."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -106,9 +106,8 @@ def _settings(model: Model) -> dict[str, Any]:
     xp, prior = namespace(model.gains), model.prior
     rows, n = model.B.shape
     per_entry = [xp.broadcast_to(part, (len(part), n, 1)) for part in (prior.log_weights, prior.variances)]
-    copied = ("measurements", "columns", "learn_noise", "textbook", "tol", "resolution", "max_iter", "period")
-    return {name: getattr(model, name) for name in copied} | {
-        "gains": model.gains,
+    as_they_are = {k: value for k, value in vars(model).items() if k not in ("B", "prior", "learn_prior")}
+    return as_they_are | {
         "prior": None if model.learn_prior else xp.ascontiguousarray(xp.concatenate(per_entry)),
         "rows": rows,
         "n": n,
@@ -129,7 +128,9 @@ def _outputs(b: Array, n: int) -> dict[str, Array]:
 
 
 def _result(out: dict[str, Array], noise: Array) -> Result:
-    return Result(out["estimate"], out["status"], out["iterations"], out["variance"], out["activity"], noise_var=noise)
+    return Result(
+        out["estimate"], out["status"], out["iterations"], out["variance"], out["activity"], noise_var=noise
+    )
 
 
 def _most_threads(model: Model) -> int:

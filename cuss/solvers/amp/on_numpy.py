@@ -2,10 +2,13 @@
 
 With `l` the squared row norms of `B`, an iteration is
 
-    tp = t l;   ts = 1 / (tp + noise);   s = ts (b - B x + tp s);   v = n / Σ(l ts)
+    s = (b - B x + t l s) / (t l + noise);   v = n / Σ(l / (t l + u noise))
     x, variance = denoise(x + v Bᴴ s, v);   t = mean(variance)
 
 `s`, `t` and the `x` inside the denoiser's argument are damped. The `x` in `B x` must not be.
+
+`u` is 1 for a matrix of independent entries. For orthogonal rows it is `1 - t / v`, which gives the fixed
+points of vector AMP. With 1 there, the variances come out too large: `A = I` would give `v = noise + t`.
 """
 
 from collections.abc import Callable
@@ -52,7 +55,9 @@ def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
             parts, _, width = planes.shape
             signals = np.arange(rows.start, rows.stop)
             first_x, first_damped = np.zeros((2, parts, n, width), real)
-            return Window(signals, 0 * signals, table[:, rows].copy(), planes, 0 * planes, first_x, first_damped)
+            return Window(
+                signals, 0 * signals, table[:, rows].copy(), planes, 0 * planes, first_x, first_damped
+            )
 
         def advance(window: Window) -> tuple[Window, np.ndarray]:
             for _ in range(model.period):
@@ -72,7 +77,9 @@ def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
     return iterate
 
 
-def _iteration(model: Model, B: Array, backward: Array, window: Window) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
+def _iteration(
+    model: Model, B: Array, backward: Array, window: Window
+) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
     """Advance every signal once. The last value gives the signals' status, for when it is wanted."""
     state = _scalars(window)
     s_weight, x_weight, t_weight = (1, 1, 1) if model.textbook else _damping(state.stalls)
@@ -107,24 +114,28 @@ def _iteration(model: Model, B: Array, backward: Array, window: Window) -> tuple
         settled = (change <= model.tol**2 * model.columns * t) & (t >= 0.8 * state.t)
         outcome = np.where(window.iterations < model.max_iter, RUNNING, Status.MAX_ITER)
         outcome[settled | (change < model.resolution**2 * inner(x, x))] = Status.CONVERGED
-        outcome[~((inner(residual, residual) <= state.misfit_limit) & np.isfinite(change + t))] = Status.DIVERGED
+        outcome[~((inner(residual, residual) <= state.misfit_limit) & np.isfinite(change + t))] = (
+            Status.DIVERGED
+        )
         return outcome
 
     return window._replace(x=x), posterior, verdict
 
 
-def _update_measurements(model: Model, window: Window, residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _update_measurements(model: Model, window: Window, residual: np.ndarray, weight: Array) -> np.ndarray:
     """Update `s`, `v` and the noise, and return `v s`."""
     state, s = _scalars(window), window.s
-    tp = model.gains[:, None] * state.t
-    ts = 1 / (tp + state.noise)
+    t = np.minimum(state.t, model.least_squares_gain * state.noise)
+    tp = model.gains[:, None] * t
     new = tp * s
     new += residual
-    new *= ts
-    state.v[:] = model.columns / (model.gains @ ts)
+    new /= tp + state.noise
+    tp += state.noise * np.maximum(1 - t / state.v, 0.1) if model.orthogonal else state.noise
+    state.v[:] = model.columns / (model.gains @ np.reciprocal(tp, out=tp))
     if model.learn_noise:
         noise_estimate = state.noise * new
-        energy = inner(noise_estimate, noise_estimate) + state.noise * (tp * ts).sum(axis=0) + state.leftover
+        energy = inner(noise_estimate, noise_estimate) + state.leftover
+        energy += state.noise * model.columns * t / state.v
         state.noise[:] = np.maximum(energy / model.measurements, state.noise_floor)
     new -= s
     new *= np.where(window.iterations == 0, 1, weight)
@@ -142,7 +153,7 @@ def _update_textbook(model: Model, window: Window, residual: np.ndarray) -> np.n
 
 
 def _refit(
-    log_weights: np.ndarray, variances: np.ndarray, shares: np.ndarray, energy: np.ndarray, v: np.ndarray
+    log_weights: np.ndarray, variances: np.ndarray, shares: Array, energy: np.ndarray, v: np.ndarray
 ) -> None:
     """One step of EM on the prior, in place."""
     counts = shares.sum(axis=1) + 1e-6
@@ -153,7 +164,7 @@ def _refit(
 
 
 def _track_progress(state: Scalars, t: np.ndarray, change: np.ndarray) -> None:
-    """Count an iteration that brings neither the variance nor the step to a new low, and forgive on a plunge."""
+    """A stall brings neither the variance nor the step to a new low. A plunge forgives half of them."""
     lower = t < state.least_t
     state.stalls[:] += ~(lower | (change < state.least_change))
     state.stalls[lower & (2 * t < state.t)] *= 0.5

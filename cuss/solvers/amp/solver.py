@@ -58,6 +58,8 @@ def amp(
     model = Model(
         B=system.B,
         gains=system.gains,
+        orthogonal=system.orthogonal,
+        least_squares_gain=system.least_squares_gain,
         measurements=m,
         columns=int(np.count_nonzero(system.norms)),
         prior=start.on(xp, real),
@@ -77,7 +79,9 @@ def amp(
         divisor = xp.where(unit > 0, unit, 1.0)
         b, leftover = system.transform(y * (1 / divisor).astype(real)[:, None])
         given = None if noise is None else xp.asarray(noise[rows])
-        table = _first_table(model, energy / divisor**2, leftover, None if given is None else given / divisor**2)
+        table = _first_table(
+            model, energy / divisor**2, leftover, None if given is None else given / divisor**2
+        )
         result = _in_units(iterate(b, table), unit, system.norms, law)
         return replace(result, noise_var=given) if given is not None or textbook else result
 
@@ -108,7 +112,7 @@ def _first_table(model: Model, energy: Array, leftover: Array, noise: Array | No
         leftover=leftover,
         misfit_limit=1e6 * energy,
         t=1,
-        v=1,
+        v=1e25,
         stalls=0,
         least_t=np.inf,
         least_change=np.inf,

@@ -15,6 +15,10 @@ class Model:
     B: Array | Operator
     gains: Array
     """The squared norm of each row of `B`."""
+    orthogonal: bool
+    """Whether the rows of `B` are."""
+    least_squares_gain: float
+    """The mean error of least squares at noise 1, which no posterior variance can exceed."""
     measurements: int
     """The rows of `A`, of which `B` may have dropped some."""
     columns: int

@@ -1,0 +1,126 @@
+"""The conventions that every solver keeps."""
+
+import dataclasses
+import functools
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import cuss
+from cuss.device import select, to_host
+from cuss.solvers import SOLVERS, problem
+
+REQUIRED = {"lasso": {"lam": 0.1}}
+A = cuss.matrices.gaussian(8, 12, seed=0)
+Y = cuss.measure(A, np.eye(12)[:6])
+
+
+@pytest.fixture(params=SOLVERS)
+def solve(request):
+    return functools.partial(SOLVERS[request.param], **REQUIRED.get(request.param, {}))
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (2, 3), (0,), (2, 0)])
+def test_batches_come_first(solve, batch, device):
+    y = Y[: int(np.prod(batch))].reshape(*batch, 8)
+    result = solve(A, y, device=device)
+    assert result.x.shape == (*batch, 12)
+    assert result.status.shape == result.iterations.shape == result.converged.shape == batch
+
+
+def test_a_lone_column_is_one_signal(solve):
+    np.testing.assert_array_equal(solve(A, Y[0][:, None]).x, solve(A, Y[0]).x)
+
+
+@pytest.mark.parametrize(
+    ("of_A", "of_y", "expected"),
+    [("f4", "f4", "f4"), ("f4", "f8", "f8"), ("i2", "i8", "f8"), (">f8", ">f4", "f8"), ("f2", "f2", "f4")],
+)
+def test_precision_follows_the_input(solve, of_A, of_y, expected):
+    assert solve((9 * A).astype(of_A), (9 * Y).astype(of_y)).x.dtype == expected
+
+
+def test_results_lie_where_y_does_and_inputs_are_unchanged(solve, device, cuda):
+    expected = solve(A, Y).x
+    for xp in (np, cuda):
+        matrix, y = xp.array(A), xp.array(Y)
+        result = solve(matrix, y, device=device)
+        assert isinstance(result.x, xp.ndarray) and isinstance(result.status, xp.ndarray)
+        np.testing.assert_allclose(to_host(result.x), expected, atol=1e-2)
+        assert np.array_equal(to_host(matrix), A) and np.array_equal(to_host(y), Y)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.x = None
+
+
+@pytest.mark.parametrize("store", [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, np.ndarray.tolist])
+def test_any_storage_of_the_matrix(solve, store, device):
+    np.testing.assert_allclose(solve(store(A), Y[:2], device=device).x, solve(A, Y[:2]).x, atol=1e-2)
+
+
+def test_a_sparse_matrix_on_the_gpu(solve, device, cuda):
+    from cupyx.scipy.sparse import csr_matrix
+
+    result = solve(csr_matrix(sparse.csr_matrix(A)), Y[:2], device=device)
+    np.testing.assert_allclose(result.x, solve(A, Y[:2]).x, atol=1e-2)
+
+
+def test_a_batch_that_outgrows_memory_is_split(solve, device, monkeypatch):
+    whole, finished = solve(A, Y, device=device), []
+    monkeypatch.setattr(problem, "HOST_BYTES", 1)
+    monkeypatch.setattr(problem, "DEVICE_BYTES", 1)
+    pieces = solve(A, select(device).asarray(Y), device=device, progress=finished.append)
+    assert finished == [1] * 6
+    np.testing.assert_allclose(to_host(pieces.x), whole.x, atol=1e-6)
+
+
+def test_threads_give_the_same_answer(solve, monkeypatch):
+    whole = solve(A, Y)
+    monkeypatch.setattr(problem, "_cores", lambda: 3)
+    monkeypatch.setattr(problem, "_LEAST_BYTES_PER_THREAD", 1)
+    np.testing.assert_allclose(solve(A, Y).x, whole.x, atol=1e-6)
+
+
+def test_memory_does_not_grow_with_the_batch(solve, monkeypatch):
+    monkeypatch.setattr(problem, "HOST_BYTES", 1 << 20)
+    extra = []
+    for count in (3000, 12_000):
+        y = np.tile(Y, (count // 6, 1))
+        tracemalloc.start()
+        result = solve(A, y, max_iter=4)
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        extra.append(peak - held)
+        assert len(result.x) == count
+    assert extra[1] < 1.5 * extra[0]
+
+
+def test_the_host_does_not_wait_for_every_iteration(solve, emulator):
+    emulator.shared_memory_limit = 1024
+    noisy, syncs = Y[:2] + np.arange(8), []
+    for max_iter in (16, 64):
+        emulator.clear()
+        solve(A, noisy, max_iter=max_iter, tol=0, device="cuda")
+        syncs.append(emulator.syncs)
+    assert syncs[1] - syncs[0] <= 48 / 3
+
+
+@pytest.mark.parametrize(
+    ("matrix", "y", "message"),
+    [
+        (A, np.where(np.arange(8) == 3, np.nan, Y), r"y holds NaN at index \[0, 3\]"),
+        (A + np.where(np.arange(12) == 2, np.inf, 0), Y, r"holds infinity at index \[0, 2\]"),
+        (sparse.csr_array(A * np.nan), Y, "holds NaN"),
+        (A, Y.T, r"y has shape \(8, 6\).*transpose"),
+        (A[0], Y, r"has shape \(12,\)"),
+        (A, 1.0, r"y has shape \(\)"),
+        (A, None, "y is a NoneType"),
+        ("A.mat", Y, "is a str"),
+        (A, [[1, 2], [3]], "rows of different lengths"),
+        (A, np.ma.masked_less(Y, 0), "masked"),
+    ],
+)
+def test_bad_input_is_named(solve, matrix, y, message):
+    with pytest.raises(ValueError, match=message):
+        solve(matrix, y)
