@@ -44,7 +44,7 @@ struct State {
     with_table(column, signals, learn_prior, [](R& number, R& place) { place = number; });
   }
 
-  __device__ R x_weight() const { return R(0.7) * rsqrt(1 + stalls * R(0.1)); }
+  __device__ R x_weight() const { return R(0.7) * rsqrt(1 + stalls * R(0.05)); }
   __device__ R s_weight() const { return min(R(0.7), R(1.7) * x_weight()); }
   __device__ R t_weight() const { return R(0.7) * reciprocal(1 + stalls * R(0.2)); }
 };
@@ -159,5 +159,6 @@ __device__ Status update_entries(const Team& team, const Model<R>& model, State<
   if (blown_up || !isfinite(change + t)) return DIVERGED;
   const bool settled = change <= model.tol * model.tol * model.columns * t && t >= R(0.8) * state.t;
   if (settled || change < model.resolution * model.resolution * size) return CONVERGED;
+  if (state.stalls > 200) return STALLED;
   return iteration < model.max_iter ? RUNNING : MAX_ITER;
 }

@@ -14,6 +14,8 @@ Array: TypeAlias = Any
 
 def namespace(array: Array) -> Backend:
     """CuPy for a CuPy array or sparse matrix, NumPy for anything else."""
+    if type(array) is np.ndarray:
+        return np
     if _is_instance(array, "cupy", "ndarray") or _is_sparse_in("cupyx.scipy.sparse", array):
         return sys.modules["cupy"]
     return np

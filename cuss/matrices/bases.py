@@ -7,7 +7,9 @@ For "dct", `Ψ` is the orthonormal inverse DCT-II. The transforms run on the hos
 the type and place of their arguments.
 """
 
-from cuss.device import Array, checks, is_sparse, like, to_host
+import numpy as np
+
+from cuss.device import Array, as_array, checks, is_sparse, like, to_host
 
 BASES = ("dct",)
 
@@ -16,7 +18,12 @@ def in_basis(A: Array, basis: str = "dct") -> Array:
     """`A Ψ`, the dense `(m, n)` matrix that measures the coefficients as `A` measures the signal."""
     checks.matrix("A", A)
     # Ψ is real and orthogonal, so each row of A Ψ is the forward transform of a row of A.
-    return _transform("A", A, basis, inverse=False)
+    product = _transform("A", A, basis, inverse=False)
+    # Rows that sum to zero leave a column of pure rounding, which a solver would take for a measurement.
+    columns = as_array(product)
+    sizes = abs(columns).max(axis=0)
+    columns *= sizes > 8 * np.finfo(columns.dtype).eps * sizes.max()
+    return product
 
 
 def to_coefficients(x: Array, basis: str = "dct") -> Array:

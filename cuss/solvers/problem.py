@@ -70,6 +70,10 @@ class Problem:
         lock = threading.Lock()
         pieces, threads = self._split(bytes_per_signal)
 
+        # Once glibc has freed a block this large, it keeps the temporary arrays of an iteration for the next
+        # one. Otherwise it returns them to the system, and a third of the time goes on page faults.
+        np.empty(30 << 20, np.uint8)
+
         def work(rows: slice) -> None:
             # A blow-up is reported in the signal's status, not as a warning.
             with np.errstate(all="ignore"):

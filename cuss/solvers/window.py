@@ -18,7 +18,7 @@ from cuss.matrices.operator import Operator
 State = TypeVar("State", bound=Any)
 """A named tuple of arrays, each with signals along its last axis."""
 
-_ARRAY_BYTES = 512 << 10
+_ARRAY_BYTES = 1 << 20
 _LEAST_WIDTH = 64
 
 

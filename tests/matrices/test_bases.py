@@ -32,3 +32,9 @@ def test_results_stay_where_their_argument_is(device):
 def test_an_unknown_basis_is_refused():
     with pytest.raises(ValueError, match="basis is 'haar'"):
         in_basis(np.eye(2), "haar")
+
+
+def test_rows_that_sum_to_zero_do_not_measure_the_mean():
+    A = np.random.default_rng(0).standard_normal((20, 50))
+    product = in_basis(A - A.mean(axis=1, keepdims=True))
+    assert not product[:, 0].any() and product[:, 1:].all()

@@ -25,6 +25,7 @@ from cuss.solvers.result import RUNNING, Result, Status
 from cuss.solvers.window import abs2, drain, from_planes, inner, multiply, planar, to_planes
 
 DAMPING = 0.7
+MOST_STALLS = 200
 LEAST_SPREAD = 4
 """A learned Gaussian narrower than this many times `v` could not be told from the point mass."""
 
@@ -113,6 +114,7 @@ def _iteration(
         # While the damped t lags far behind, the predicted error is too large to compare with.
         settled = (change <= model.tol**2 * model.columns * t) & (t >= 0.8 * state.t)
         outcome = np.where(window.iterations < model.max_iter, RUNNING, Status.MAX_ITER)
+        outcome[state.stalls > MOST_STALLS] = Status.STALLED
         outcome[settled | (change < model.resolution**2 * inner(x, x))] = Status.CONVERGED
         outcome[~((inner(residual, residual) <= state.misfit_limit) & np.isfinite(change + t))] = (
             Status.DIVERGED
@@ -177,7 +179,7 @@ def _damping(stalls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     Short signals fall into cycles. Slowing `t` most and `s` least ends them; slowing all alike does not.
     """
-    x_weight = DAMPING / np.sqrt(1 + stalls / 10)
+    x_weight = DAMPING / np.sqrt(1 + stalls / 20)
     return np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
 
 
