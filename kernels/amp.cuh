@@ -78,7 +78,8 @@ __device__ bool update_measurements(const Team& team, const Model<R>& model, Sta
     state.v = model.columns * reciprocal(team.sum(precision));
     if (model.learn_noise) {
       energy = team.sum(energy) + state.leftover + state.noise * model.columns * (t / state.v);
-      state.noise = max(energy / model.measurements, state.noise_floor);
+      const R noise = energy / model.measurements;
+      state.noise = max(noise * min(max(noise / state.noise, R(0.5)), R(1)), state.noise_floor);
     }
   }
   return !(team.sum(misfit) <= state.misfit_limit);
@@ -159,6 +160,6 @@ __device__ Status update_entries(const Team& team, const Model<R>& model, State<
   if (blown_up || !isfinite(change + t)) return DIVERGED;
   const bool settled = change <= model.tol * model.tol * model.columns * t && t >= R(0.8) * state.t;
   if (settled || change < model.resolution * model.resolution * size) return CONVERGED;
-  if (state.stalls > 200) return STALLED;
+  if (state.stalls > 120) return STALLED;
   return iteration < model.max_iter ? RUNNING : MAX_ITER;
 }

@@ -25,7 +25,7 @@ from cuss.solvers.result import RUNNING, Result, Status
 from cuss.solvers.window import abs2, drain, from_planes, inner, multiply, planar, to_planes
 
 DAMPING = 0.7
-MOST_STALLS = 200
+MOST_STALLS = 120
 LEAST_SPREAD = 4
 """A learned Gaussian narrower than this many times `v` could not be told from the point mass."""
 
@@ -138,7 +138,9 @@ def _update_measurements(model: Model, window: Window, residual: np.ndarray, wei
         noise_estimate = state.noise * new
         energy = inner(noise_estimate, noise_estimate) + state.leftover
         energy += state.noise * model.columns * t / state.v
-        state.noise[:] = np.maximum(energy / model.measurements, state.noise_floor)
+        noise = energy / model.measurements
+        # EM creeps down from a first guess that is too high, so a falling step is taken twice.
+        state.noise[:] = np.maximum(noise * np.clip(noise / state.noise, 0.5, 1), state.noise_floor)
     new -= s
     new *= np.where(window.iterations == 0, 1, weight)
     s += new
