@@ -1,5 +1,8 @@
 """Compressed sensing on the GPU, and with NumPy where there is none."""
 
+import importlib
+from types import ModuleType
+
 from cuss import matrices, metrics, priors
 from cuss.io import load, save
 from cuss.matrices import measure
@@ -8,3 +11,10 @@ from cuss.solvers import Result, Status, amp, lasso
 __version__ = "0.1.0"
 
 __all__ = ["Result", "Status", "amp", "lasso", "load", "matrices", "measure", "metrics", "priors", "save"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The upper layers load when they are first used."""
+    if name in ("sweep", "plot"):
+        return importlib.import_module(f"cuss.{name}")
+    raise AttributeError(f"module 'cuss' has no attribute {name!r}")

@@ -7,10 +7,13 @@ from cuss.cli.console import OneLineErrors
 from cuss.cli.demo import demo
 from cuss.cli.info import info
 from cuss.cli.solve import solve
+from cuss.cli.sweep import plot, show, sweep
 
 
 @click.group(
-    cls=OneLineErrors, commands=[demo, info, solve], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=OneLineErrors,
+    commands=[demo, info, solve, sweep, show, plot],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="cuss %(version)s")
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import click
@@ -39,12 +39,12 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, label: str) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a bar, which is drawn only if stderr is a terminal."""
+def progress_bar(total: int, label: str, unit: str = "signal") -> Iterator[Any]:
+    """A tqdm bar, which is drawn only if stderr is a terminal."""
     from tqdm import tqdm
 
-    with tqdm(total=total, desc=label, unit="signal", leave=False, disable=None) as bar:
-        yield bar.update
+    with tqdm(total=total, desc=label, unit=unit, leave=False, disable=None) as bar:
+        yield bar
 
 
 @contextlib.contextmanager

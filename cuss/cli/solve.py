@@ -83,8 +83,8 @@ def solve(
     sensing = in_basis(A, basis) if basis else A
     keywords = _keywords(options, sensing, y)
     count = math.prod(y.shape[:-1])
-    with progress_bar(count, f"{solver}, {A.shape[0]} x {A.shape[1]}") as progress:
-        result = SOLVERS[solver](sensing, y, device=device, progress=progress, **keywords)
+    with progress_bar(count, f"{solver}, {A.shape[0]} x {A.shape[1]}") as bar:
+        result = SOLVERS[solver](sensing, y, device=device, progress=bar.update, **keywords)
     x = from_coefficients(result.x, basis) if basis else result.x
 
     files.write_signals(output, x, layout)

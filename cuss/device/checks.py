@@ -2,12 +2,15 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from cuss.device.arrays import Array, as_array, is_sparse, namespace, to_host
+
+Vector: TypeAlias = Annotated[Any, "a list of numbers"]
+"""Marks a parameter whose one value is a list, which in a sweep file would otherwise be an axis."""
 
 FLOAT_TYPES = ("float32", "float64", "complex64", "complex128")
 _SCAN_SIZE = 1 << 22

@@ -12,21 +12,39 @@ if TYPE_CHECKING:
 
 FORMATS = (".png", ".pdf", ".svg")
 BLUE, ORANGE, GREY, RED = "#0072b2", "#e69f00", "#b8bec6", "#c0392b"
+PALETTE = (
+    BLUE,
+    ORANGE,
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#000000",
+    "#8c6d31",
+    "#7f7f7f",
+    "#6a3d9a",
+)
 
 
 def new_figure(title: str, width: float, height: float) -> Figure:
-    """An empty figure, with its size in inches. Dollar signs in the title stay dollar signs."""
+    """An empty figure, with its size in inches."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
-    # The bytes of a file name that is not UTF-8 cannot be drawn.
-    title = title.encode(errors="replace").decode()
-    figure.suptitle(title, fontweight="bold", parse_math=False, usetex=False)
+    if title:
+        figure.suptitle(literal(title), fontweight="bold")
     return figure
 
 
+def literal(text: str) -> str:
+    """A user's text such that matplotlib draws it as it is."""
+    # The bytes of a file name that is not UTF-8 cannot be drawn. A legend drops labels that start with _.
+    text = text.encode(errors="replace").decode().replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
 def style(axes: Axes, title: str, colour: str = "black") -> None:
-    axes.set_title(title, loc="left", fontsize=10, color=colour, parse_math=False, usetex=False)
+    axes.set_title(literal(title), loc="left", fontsize=10, color=colour)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#eceef1")
     axes.set_axisbelow(True)

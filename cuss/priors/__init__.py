@@ -2,4 +2,11 @@
 
 from cuss.priors.models import BernoulliGaussian, GaussianMixture, GroupSparse, Prior
 
-__all__ = ["BernoulliGaussian", "GaussianMixture", "GroupSparse", "Prior"]
+PRIORS = {
+    "bernoulli-gaussian": BernoulliGaussian,
+    "group-sparse": GroupSparse,
+    "gaussian-mixture": GaussianMixture,
+}
+"""The priors that sweep files can name."""
+
+__all__ = ["PRIORS", "BernoulliGaussian", "GaussianMixture", "GroupSparse", "Prior"]

@@ -51,29 +51,34 @@ class Prior:
 
         A seed names an endless sequence of signals, the same on every device. `first` says where to start.
         """
+        return self.sample_with_support(shape, dtype, seed, first=first, device=device)[0]
+
+    def sample_with_support(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = "float64",
+        seed: Seed = None,
+        *,
+        first: int = 0,
+        device: str = "cpu",
+    ) -> tuple[Array, Array]:
+        """What `sample` gives, and a mask of the entries that are active."""
         *batch, n = checks.shape(shape)
-        dtype, xp = checks.float_type(dtype), select(device)
-        labels = Stream(seed, "components", xp), Stream(seed, "groups", xp)
-        values = Stream(seed, "values", xp)
+        dtype, xp, first = checks.float_type(dtype), select(device), checks.integer("first", first, least=0)
+        entries, groups, values = (Stream(seed, name, xp) for name in ("components", "groups", "values"))
         deviations = xp.asarray(np.sqrt(self.mixture(n).variances[..., 0]), real_dtype(dtype))
+        active = xp.empty((math.prod(batch), n), np.bool_)
 
         def draw(rows: range) -> Array:
+            reached = self._components(entries, groups, rows, n)
+            active[rows.start - first : rows.stop - first] = reached[0]
             deviation = deviations[0]
-            for k, reached in enumerate(self._components(*labels, rows, n), start=1):
-                deviation = xp.where(reached, deviations[k], deviation)
+            for k, mask in enumerate(reached, start=1):
+                deviation = xp.where(mask, deviations[k], deviation)
             return values.normal(rows, n, dtype) * deviation + 0  # adding 0 turns -0 into 0
 
-        return in_slabs(draw, _rows(first, batch), n, xp).reshape(*batch, n)
-
-    def support(
-        self, shape: int | Sequence[int], seed: Seed, *, first: int = 0, device: str = "cpu"
-    ) -> Array:
-        """Which entries are active in the signals that `sample` draws from the same seed."""
-        *batch, n = checks.shape(shape)
-        xp = select(device)
-        labels = Stream(seed, "components", xp), Stream(seed, "groups", xp)
-        active = in_slabs(lambda rows: self._components(*labels, rows, n)[0], _rows(first, batch), n, xp)
-        return active.reshape(*batch, n)
+        x = in_slabs(draw, range(first, first + len(active)), n, xp)
+        return x.reshape(*batch, n), active.reshape(*batch, n)
 
     def denoise(self, r: Array, noise_var: float) -> Denoised:
         """The posterior of `x` given `r = x + noise`, for `r` of shape `(..., n)`."""
@@ -149,7 +154,7 @@ class GaussianMixture(Prior):
     weights: np.ndarray
     variances: np.ndarray
 
-    def __init__(self, weights: ArrayLike, variances: ArrayLike) -> None:
+    def __init__(self, weights: checks.Vector, variances: checks.Vector) -> None:
         shares, spreads = _per_entry("weights", weights, most=1), _per_entry("variances", variances)
         if len(shares) != len(spreads):
             raise ValueError(
@@ -180,8 +185,3 @@ def _per_entry(name: str, values: ArrayLike, most: float = math.inf) -> np.ndarr
 
 def _plain(values: np.ndarray) -> float | np.ndarray:
     return values.item() if len(values) == 1 else values
-
-
-def _rows(first: int, batch: Sequence[int]) -> range:
-    first = checks.integer("first", first, least=0)
-    return range(first, first + math.prod(batch))

@@ -70,7 +70,7 @@ def test_denoiser_keeps_its_digits_when_the_noise_is_tiny(name, dtype, v):
 @pytest.mark.parametrize("name", MODELS)
 def test_samples_follow_the_law(name):
     prior, variances, probability = MODELS[name]
-    x, active = prior.sample((100_000, 3), "complex128", seed=0), prior.support((100_000, 3), seed=0)
+    x, active = prior.sample_with_support((100_000, 3), "complex128", seed=0)
     patterns, power = np.zeros(8), 0
     for labels in map(np.array, itertools.product(range(len(variances)), repeat=3)):
         patterns[(labels > 0) @ [1, 2, 4]] += probability(labels)

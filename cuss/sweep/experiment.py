@@ -1,0 +1,150 @@
+"""Drawing and solving the trials of one point. Everything stays on the device."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuss.device import Array, checks, is_sparse, select, to_backend
+from cuss.matrices import measure
+from cuss.priors import Prior
+from cuss.solvers import Result
+from cuss.sweep.files import File
+from cuss.sweep.parts import (
+    ASSUMED_PRIOR,
+    LEARNED,
+    MATRIX,
+    SIGNAL,
+    SOLVER,
+    TOLD,
+    TRUE,
+    Best,
+    Part,
+    parameters,
+)
+from cuss.sweep.point import Point, content_hash
+
+_TUNING, _FRESH = 1, 2
+"""Appended to the seed, these name further independent streams."""
+
+_last_matrix: dict[str, Array] = {}
+
+
+class Trials(NamedTuple):
+    A: Array
+    x: Array
+    active: Array
+    y: Array
+
+
+class Experiment:
+    def __init__(self, point: Point, device: str | None) -> None:
+        self.point, self.xp = point, select(device)
+        self.device = "cpu" if self.xp is np else "cuda"
+        self.prior: Prior | None = None
+        if isinstance(point.signal.selected, File):
+            self.examples = _as_rows(point.signal.selected, point.n)
+            self.dtype = checks.working_type(self.examples)
+            held = point.signal.values.get("holdout", len(self.examples) // 5)
+            self.held_out = checks.integer("holdout", held, 0, len(self.examples) - 1)
+        else:
+            self.prior = point.signal.function(SIGNAL)(**point.signal.arguments(SIGNAL))
+            self.dtype = np.dtype(point.signal.get(SIGNAL, "dtype"))
+
+    def draw(self, trials: range, tuning: bool = False) -> Iterator[Trials]:
+        """Those trials, in one batch for each matrix. Tuning trials come from streams of their own."""
+        point = self.point
+        seed = [point.seed, _TUNING] if tuning else [point.seed]
+        x, active = self._signals(trials, seed, tuning)
+        period = point.matrix.values.get("fresh")
+        cuts = range(trials.start // period * period + period, trials.stop, period) if period else ()
+        for start, stop in itertools.pairwise([trials.start, *cuts, trials.stop]):
+            A = self.matrix([*seed, _FRESH, start // period] if period else [point.seed])
+            rows = slice(start - trials.start, stop - trials.start)
+            yield Trials(A, x[rows], active[rows], measure(A, x[rows], point.noise_var, seed, first=start))
+
+    def matrix(self, seed: list[int]) -> Array:
+        """The matrix of that seed, in the signals' precision. The last one built is kept."""
+        name = content_hash([self.point.matrix, self.point.n, self.dtype.name, self.device, seed])
+        if (A := _last_matrix.get(name)) is None:
+            _last_matrix.clear()
+            A = checks.matrix("the matrix", self._build_matrix(seed))
+            if A.shape[1] != self.point.n:
+                raise ValueError(
+                    f"the matrix has {A.shape[1]} columns; the signals have {self.point.n} entries"
+                )
+            real = np.finfo(self.dtype).dtype
+            dtype = np.result_type(real, np.complex64) if A.dtype.kind == "c" else real
+            A = _last_matrix[name] = to_backend(A, self.xp, dtype)
+        return A
+
+    def candidates(self) -> list[dict[str, Any]]:
+        """Every combination of the values that the solver's table leaves to be chosen."""
+        open_keys = {k: v.candidates for k, v in self.point.solver.values.items() if isinstance(v, Best)}
+        return [
+            dict(zip(open_keys, values, strict=True)) for values in itertools.product(*open_keys.values())
+        ]
+
+    def keywords(self, chosen: dict[str, Any]) -> dict[str, Any]:
+        solver = self.point.solver
+        keywords = solver.arguments(SOLVER) | chosen
+        for key in TOLD:
+            if key in parameters(solver.function(SOLVER)):
+                keywords[key] = self._told(key, keywords.get(key, TRUE), keywords)
+        return keywords
+
+    def solve(self, trials: Trials, keywords: dict[str, Any]) -> tuple[Result, float]:
+        """The solver's result, and the seconds that it took."""
+        self._wait()
+        start = time.perf_counter()
+        result = self.point.solver.function(SOLVER)(trials.A, trials.y, device=self.device, **keywords)
+        self._wait()
+        return result, time.perf_counter() - start
+
+    def _signals(self, trials: range, seed: list[int], tuning: bool) -> tuple[Array, Array]:
+        if self.prior:
+            shape = (len(trials), self.point.n)
+            return self.prior.sample_with_support(
+                shape, self.dtype, seed, first=trials.start, device=self.device
+            )
+        pool = np.split(self.examples, [len(self.examples) - self.held_out])[tuning]
+        x = to_backend(pool[np.arange(trials.start, trials.stop) % len(pool)], self.xp, self.dtype)
+        return x, x != 0
+
+    def _build_matrix(self, seed: list[int]) -> Array:
+        part = self.point.matrix
+        if isinstance(part.selected, File):
+            return part.selected.array
+        build = part.function(MATRIX)
+        offered = {"n": self.point.n, "dtype": part.get(MATRIX, "dtype") or self.dtype, "device": self.device}
+        taken = {key: value for key, value in offered.items() if key in parameters(build)}
+        return build(seed=seed, **taken, **part.arguments(MATRIX))
+
+    def _told(self, key: str, value: Any, keywords: dict[str, Any]) -> Any:
+        if isinstance(value, Part):
+            return value.function(ASSUMED_PRIOR)(**value.arguments(ASSUMED_PRIOR))
+        if key == "groups" and isinstance(value, int):
+            return np.arange(self.point.n) // checks.integer(key, value)
+        if not isinstance(value, str) or value not in (TRUE, LEARNED):
+            return value
+        if value == LEARNED:
+            return None
+        if key == "groups":
+            size = getattr(self.prior, "group_size", None)
+            return np.arange(self.point.n) // size if size and keywords.get("group_lam") else None
+        return self.prior if key == "prior" else self.point.noise_var
+
+    def _wait(self) -> None:
+        if self.xp is not np:
+            self.xp.cuda.Device().synchronize()
+
+
+def _as_rows(file: File, n: int) -> np.ndarray:
+    array = file.array.toarray() if is_sparse(file.array) else file.array
+    if array.ndim == 2 and array.shape[1] != n and array.shape[0] == n:
+        array = array.T
+    signals = checks.batch(file.name, array, n, f"n is {n}").reshape(-1, n)
+    checks.finite(file.name, signals)
+    return signals

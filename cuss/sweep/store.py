@@ -1,0 +1,171 @@
+"""The results file: SQLite, with one transaction for each thing learned."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from cuss import __version__, io
+from cuss.io.atomic import PathLike
+from cuss.sweep.tally import Tally
+from cuss.sweep.tasks import Block, Tuning
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"cuss")
+_SCHEMA = (
+    "CREATE TABLE runs (started TEXT NOT NULL, version TEXT NOT NULL, specification TEXT NOT NULL)",
+    """CREATE TABLE points (
+        key TEXT PRIMARY KEY, labels TEXT NOT NULL, axes TEXT NOT NULL,
+        measurements INTEGER NOT NULL, tuning TEXT
+    )""",
+    """CREATE TABLE blocks (
+        point TEXT NOT NULL REFERENCES points, start INTEGER NOT NULL, stop INTEGER NOT NULL,
+        tally TEXT NOT NULL, device TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (point, start)
+    )""",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class StoredPoint:
+    key: str
+    labels: dict[str, Any]
+    axes: list[str]
+    measurements: int
+
+
+@dataclass(frozen=True)
+class Run:
+    started: str
+    version: str
+    specification: str
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def begin(self, specification: str, points: list[StoredPoint]) -> None:
+        """Record a run and its points, and give a new file its tables."""
+        with self._transaction():
+            if self.is_new():
+                for statement in _SCHEMA:
+                    self._db.execute(statement)
+            started = datetime.now(UTC).isoformat(timespec="seconds")
+            self._db.execute("INSERT INTO runs VALUES (?, ?, ?)", (started, __version__, specification))
+            self._db.executemany(
+                "INSERT INTO points VALUES (?, ?, ?, ?, NULL) "
+                "ON CONFLICT (key) DO UPDATE SET labels = excluded.labels, axes = excluded.axes",
+                [(p.key, json.dumps(p.labels), json.dumps(p.axes), p.measurements) for p in points],
+            )
+
+    def is_new(self) -> bool:
+        """Whether the file is empty. One that is not ours, or is from a newer version, is refused."""
+        owner, version, tables = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if owner == version == tables == 0:
+            return True
+        if owner != _APPLICATION_ID or version < 1:
+            raise sqlite3.DatabaseError("it is another program's database, not a cuss results file")
+        if version > FORMAT_VERSION:
+            raise sqlite3.DatabaseError(
+                f"it has format {version}, from a newer cuss; upgrade, for this one reads {FORMAT_VERSION}"
+            )
+        return False
+
+    def set_tuning(self, key: str, tuning: Tuning) -> None:
+        """The first tuning stands, so that processes on different devices go on with the same one."""
+        query = "UPDATE points SET tuning = ? WHERE key = ? AND tuning IS NULL"
+        self._db.execute(query, (json.dumps(asdict(tuning)), key))
+
+    def add_block(self, key: str, block: Block) -> None:
+        """A block that is there already is kept, unless this one has more of its trials."""
+        self._db.execute(
+            "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (point, start) DO UPDATE "
+            "SET stop = excluded.stop, tally = excluded.tally, device = excluded.device, "
+            "version = excluded.version WHERE excluded.stop > stop",
+            (
+                key,
+                block.trials.start,
+                block.trials.stop,
+                json.dumps(block.tally.to_json()),
+                block.device,
+                block.version,
+            ),
+        )
+
+    def runs(self) -> list[Run]:
+        return [Run(*row) for row in self._db.execute("SELECT * FROM runs ORDER BY rowid")]
+
+    def points(self) -> list[StoredPoint]:
+        rows = self._db.execute("SELECT key, labels, axes, measurements FROM points").fetchall()
+        with _damage():
+            return [
+                StoredPoint(key, dict(json.loads(a)), list(json.loads(b)), int(m)) for key, a, b, m in rows
+            ]
+
+    def tuning(self, key: str) -> Tuning | None:
+        (text,) = self._db.execute("SELECT tuning FROM points WHERE key = ?", (key,)).fetchone()
+        with _damage():
+            return text and Tuning(**json.loads(text))
+
+    def block(self, key: str, start: int) -> Block | None:
+        query = "SELECT stop, tally, device, version FROM blocks WHERE point = ? AND start = ?"
+        if (row := self._db.execute(query, (key, start)).fetchone()) is None:
+            return None
+        with _damage():
+            block = Block(range(start, row[0]), Tally.from_json(json.loads(row[1])), *row[2:])
+            if len(block.trials) != block.tally.total("trials"):
+                raise ValueError("a block's counts do not match its trials")
+        return block
+
+    def blocks(self, key: str) -> Iterator[Block]:
+        """The unbroken run of blocks from trial 0. A block beyond a gap waits for the gap to be filled."""
+        start = 0
+        while block := self.block(key, start):
+            yield block
+            start = block.trials.stop
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+
+@contextlib.contextmanager
+def opened(path: PathLike, write: bool = False) -> Iterator[Store]:
+    """The store at `path`. Whatever goes wrong with the file becomes one `ValueError`."""
+    if write:
+        io.check_writable(path)
+    elif not Path(path).is_file():
+        raise ValueError(f"{path}: no such file")
+    if Path(path).is_file() and Path(path).stat().st_size == 1:  # SQLite would take it for an empty file
+        raise ValueError(f"{path}: it is not a cuss results file")
+    try:
+        # Not read-only even to read: after a kill, SQLite has a half-written transaction to undo.
+        with contextlib.closing(
+            sqlite3.connect(Path(path).absolute(), timeout=120, isolation_level=None)
+        ) as db:
+            store = Store(db)
+            if store.is_new() and not write:
+                raise ValueError(f"{path}: holds no results")
+            yield store
+    except sqlite3.Error as error:
+        cause = str(error).replace("file is not a database", "it is not a cuss results file")
+        kept = "; what it held is unharmed" if write and isinstance(error, sqlite3.OperationalError) else ""
+        raise ValueError(f"{path}: {cause}{kept}") from None
+
+
+@contextlib.contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        raise sqlite3.DatabaseError(f"it is damaged ({error})") from None

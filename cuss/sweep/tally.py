@@ -1,0 +1,133 @@
+"""What is kept of a block of trials: sums that add up, from which every measure and its interval follow."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuss.device import Array, namespace, to_host
+from cuss.metrics import energies, normal_quantile, wilson_interval
+from cuss.solvers import Result
+
+COUNTED = (
+    *("trials", "error", "energy", "successes", "not_converged", "iterations"),
+    *("entries", "active", "inactive", "errors", "missed", "false_alarms"),
+)
+"""The numbers of one trial. Results files hold them in this order."""
+
+CONFIDENCE = 0.95
+_BINS_PER_DECADE = 2000
+_LEAST_RMSE = 1e-300
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def counts(
+    error: Array, x: Array, detected: Array, active: Array, result: Result, success_below: float
+) -> Array:
+    """`(len(COUNTED), trials)`, on the device."""
+    xp, n = namespace(x), x.shape[1]
+    ones = xp.ones(
+        n, np.float32 if n < 2**24 else np.float64
+    )  # a product sums short rows far faster than sum()
+    actives, found, hits = (mask.astype(ones.dtype) @ ones for mask in (active, detected, active & detected))
+    energy = energies(x)
+    values = (
+        *(1, error, energy, error <= success_below**2 * energy, ~result.converged, result.iterations),
+        *(n, actives, n - actives, actives + found - 2 * hits, actives - hits, found - hits),
+    )
+    table = xp.empty((len(COUNTED), len(x)))
+    for i, value in enumerate(values):
+        table[i] = value
+    return table
+
+
+@dataclass(frozen=True)
+class Tally:
+    products: np.ndarray
+    """The sum over trials of each product of two `COUNTED` numbers. Row 0 holds the plain sums."""
+    bins: np.ndarray
+    """The bins, of equal width on a log scale, into which some trial's RMSE fell."""
+    heights: np.ndarray
+    seconds: float
+
+    @classmethod
+    def of(cls, table: Array, n: int, seconds: float) -> "Tally":
+        xp = namespace(table)
+        rmse = xp.maximum(xp.sqrt(table[COUNTED.index("error")] / n), _LEAST_RMSE)
+        bins, heights = xp.unique(
+            xp.rint(xp.log10(rmse) * _BINS_PER_DECADE).astype(np.int64), return_counts=True
+        )
+        return cls(to_host(xp.einsum("it,jt->ij", table, table)), to_host(bins), to_host(heights), seconds)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Tally":
+        products = np.array(fields["products"], float).reshape(len(COUNTED), len(COUNTED))
+        bins, heights = np.array([fields["bins"], fields["heights"]], np.int64).reshape(2, -1)
+        if not (products[0, 0] == heights.sum() > 0 and (products >= 0).all()):
+            raise ValueError("its counts do not add up")
+        return cls(products, bins, heights, float(fields["seconds"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    def __add__(self, other: "Tally") -> "Tally":
+        bins, place = np.unique(np.concatenate([self.bins, other.bins]), return_inverse=True)
+        heights = np.bincount(place, np.concatenate([self.heights, other.heights])).astype(np.int64)
+        return Tally(self.products + other.products, bins, heights, self.seconds + other.seconds)
+
+    def total(self, name: str) -> float:
+        return float(self.products[0, COUNTED.index(name)])
+
+    def ratio(self, above: str, below: str) -> Estimate:
+        """A ratio of sums. The terms are positive and skewed, so the interval is symmetric on a log scale."""
+        value, variance = self._ratio(above, below)
+        if not value > 0:
+            return Estimate(value, value, value)
+        reach = math.exp(min(normal_quantile(CONFIDENCE) * math.sqrt(variance) / value, 700))
+        return Estimate(value, value / reach, value * reach)
+
+    def rate(self, events: str, among: str) -> Estimate:
+        """A share, with Wilson's interval.
+
+        Errors within a trial come in clusters, so the interval counts only as many independent events as the
+        spread between trials shows.
+        """
+        value, variance = self._ratio(events, among)
+        if math.isnan(value):
+            return Estimate(value, value, value)
+        independent = self.total(among)
+        if 0 < value < 1 and variance > 0 and among != "trials":
+            independent = min(independent, max(value * (1 - value) / variance, self.total("trials")))
+        return Estimate(value, *wilson_interval(value * independent, independent, CONFIDENCE))
+
+    def median_rmse(self) -> Estimate:
+        """To 0.06 %, the half width of a bin. The interval lies between two order statistics."""
+        count = int(self.total("trials"))
+        reach = normal_quantile(CONFIDENCE) * math.sqrt(count) / 2
+        ranks = [
+            (count + 1) // 2,
+            count // 2 + 1,
+            math.floor(count / 2 - reach),
+            math.ceil(count / 2 + reach) + 1,
+        ]
+        bins = self.bins[np.searchsorted(self.heights.cumsum(), np.clip(ranks, 1, count))]
+        values = 10.0 ** (bins / _BINS_PER_DECADE)
+        lower, upper, low, high = np.where(values > 2 * _LEAST_RMSE, values, 0).tolist()
+        return Estimate((lower + upper) / 2, low, high)
+
+    def _ratio(self, above: str, below: str) -> tuple[float, float]:
+        """The ratio and its variance, by the delta method."""
+        i, j, count = COUNTED.index(above), COUNTED.index(below), self.total("trials")
+        if (denominator := self.total(below)) == 0:
+            return math.nan, math.nan
+        value, sums = self.total(above) / denominator, self.products.tolist()
+        spread = sums[i][i] - 2 * value * sums[i][j] + value * value * sums[j][j]
+        if count == 1 or not math.isfinite(spread):
+            return value, math.inf
+        return value, max(spread, 0) * count / (count - 1) / (denominator * denominator)

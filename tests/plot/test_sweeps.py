@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from cuss import plot, sweep
+from tests.sweep.conftest import small
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    solvers = [{"name": "amp", "label": "_cost in $ and $"}, {"name": "lasso", "lam": 0.01}]
+    specification = small(matrix_m=[4, 8, 24], signal_p=[0.1, 0.2], solver=solvers)
+    return sweep.run(specification, tmp_path_factory.mktemp("sweep") / "runs.db", device="cpu")
+
+
+def test_curves_show_values_intervals_and_upper_bounds(table):
+    part = table.where({"solver.name": "amp", "signal.p": "0.2"})
+    (axes,) = plot.curves(part, y="error_rate").axes
+    curve, bounds = axes.lines[:2]
+    assert axes.get_yscale() == "log" and axes.get_xlabel() == "matrix.m"
+    np.testing.assert_array_equal(curve.get_xydata().T, [[4, 8, 24], [*part["error_rate"][:2], np.nan]])
+    np.testing.assert_array_equal(bounds.get_xydata(), [[24, part["error_rate_high"][2]]])
+    first_bar = axes.collections[0].get_segments()[0][:, 1]
+    np.testing.assert_array_equal(first_bar, [part["error_rate_low"][0], part["error_rate_high"][0]])
+
+
+def test_each_combination_has_a_curve_and_labels_stay_text(table, tmp_path):
+    figure = plot.curves(table, x="sampling_ratio")
+    assert len(figure.axes[0].get_legend().texts) == 4
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        plot.save(tmp_path / "a.svg", figure)
+    assert "_cost in $ and $, p = 0.1" in (tmp_path / "a.svg").read_text()
+
+
+def test_a_phase_diagram_has_a_panel_for_each_solver(table):
+    amp, lasso, _ = plot.phase_diagram(table).axes
+    assert lasso.get_title() == "lasso"
+    expected = np.reshape(table.where({"solver.name": "amp"})["success_rate"], (2, 3))
+    np.testing.assert_array_equal(amp.collections[0].get_array(), expected)
