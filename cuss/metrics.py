@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cuss.device import Array, checks, like, namespace, to_backend
+from cuss.device import Array, checks, like, namespace, real_dtype, to_backend
 
 
 def nmse(estimate: Array, x: Array) -> float:
@@ -73,8 +73,11 @@ def normal_quantile(confidence: float) -> float:
 def energies(signals: Array) -> Array:
     """`‖x‖²` of each signal, in double precision so that no unit overflows."""
     xp = namespace(signals)
-    parts = xp.ascontiguousarray(signals, np.result_type(signals.dtype, np.float64)).view(np.float64)
-    return xp.einsum("...j,...j->...", parts, parts)
+    dtype = checks.working_type(signals)
+    parts = xp.ascontiguousarray(signals, dtype).view(real_dtype(dtype))
+    if xp is np:
+        return np.einsum("...j,...j->...", parts, parts, dtype=np.float64)  # with no copy in double
+    return xp.square(parts, dtype=np.float64).sum(axis=-1)
 
 
 def _pair(first: Array, second: Array, *names: str) -> tuple[Array, Array]:

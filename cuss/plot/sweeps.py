@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 MOST_CURVES = 40
 MOST_PANELS = 12
 _LINEAR = ("success_rate", "not_converged")
+_TITLES = {
+    "matrix.m": "measurements m",
+    "signal.n": "length n",
+    "signal.p": "sparsity p",
+    "noise_var": "noise variance",
+    "sampling_ratio": "sampling ratio m / n",
+}
 _MARKERS = "osD^Pph*"
 _DASHES = ("-", "--", ":", "-.")
 
@@ -60,13 +67,14 @@ def draw_curves(
             axes, sorted(rows, key=lambda row: sort_key(row.get(x))), x, y, logarithmic, look, marker, name
         )
     style(axes, "")
-    axes.set(xlabel=literal(x), ylabel=MEASURES[y], yscale="log" if logarithmic else "linear")
+    axes.set(xlabel=_title(x), ylabel=MEASURES[y], yscale="log" if logarithmic else "linear")
     if _spans_decades(table[x]) if log_x is None else log_x:
         axes.set_xscale("log")
     if any(line.get_marker() == "v" for line in axes.lines):
         axes.plot([], [], "v", color="grey", markerfacecolor="white", label="none seen: upper bound")
     if legend:
-        axes.legend(frameon=False, fontsize=8, ncols=1 + len(groups) // 12)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(groups) > 6 else {}
+        axes.legend(frameon=False, fontsize=8, **beside)
 
 
 def phase_diagram(
@@ -106,7 +114,7 @@ def phase_diagram(
         mesh = axes.pcolormesh(_edges(xs), _edges(ys), cells, norm=norm, cmap="cividis", rasterized=True)
         axes.set_title(literal(name), fontsize=10)
         scales = ["log" if _spans_decades(values) else "linear" for values in (xs, ys)]
-        axes.set(xlabel=literal(x), ylabel=literal(y), xscale=scales[0], yscale=scales[1])
+        axes.set(xlabel=_title(x), ylabel=_title(y), xscale=scales[0], yscale=scales[1])
     figure.colorbar(mesh, ax=figure.axes, label=MEASURES[measure])
     return figure
 
@@ -171,6 +179,10 @@ def _name(row: Row, axes: list[str]) -> str:
             is_word = axis.endswith((".label", ".kind", ".prior", ".file")) and axis != "solver.prior"
             words.append(str(value) if is_word else f"{axis.rpartition('.')[2]} = {value}")
     return ", ".join(words)
+
+
+def _title(column: str) -> str:
+    return _TITLES.get(column) or literal(column.rpartition(".")[2])
 
 
 def _solver(row: Row) -> str:

@@ -16,7 +16,7 @@ def test_curves_show_values_intervals_and_upper_bounds(table):
     part = table.where({"solver.name": "amp", "signal.p": "0.2"})
     (axes,) = plot.curves(part, y="error_rate").axes
     curve, bounds = axes.lines[:2]
-    assert axes.get_yscale() == "log" and axes.get_xlabel() == "matrix.m"
+    assert axes.get_yscale() == "log" and axes.get_xlabel() == "measurements m"
     np.testing.assert_array_equal(curve.get_xydata().T, [[4, 8, 24], [*part["error_rate"][:2], np.nan]])
     np.testing.assert_array_equal(bounds.get_xydata(), [[24, part["error_rate_high"][2]]])
     first_bar = axes.collections[0].get_segments()[0][:, 1]
