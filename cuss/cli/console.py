@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import click
@@ -45,6 +45,18 @@ def progress_bar(total: int, label: str, unit: str = "signal") -> Iterator[Any]:
 
     with tqdm(total=total, desc=label, unit=unit, leave=False, disable=None) as bar:
         yield bar
+
+
+@contextlib.contextmanager
+def sweep_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar for `sweep.run`, whose total changes as points stop early."""
+    with progress_bar(0, label, "trial") as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
 
 
 @contextlib.contextmanager

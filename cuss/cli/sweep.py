@@ -4,7 +4,7 @@ import click
 
 from cuss import plot as plotting
 from cuss import sweep as sweeps
-from cuss.cli.console import device_option, progress_bar
+from cuss.cli.console import device_option, sweep_progress
 
 _where_option = click.option(
     "--where", metavar="COLUMN=VALUE", multiple=True, help="Only the rows with this value. May be repeated."
@@ -22,12 +22,7 @@ def sweep(specification: str, output: str, scheduler: str | None, device: str | 
     It may be killed at any moment: the same command goes on from there. More trials or more values compute
     only what is missing.
     """
-    with progress_bar(0, "sweep", "trial") as bar:
-
-        def progress(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
+    with sweep_progress("sweep") as progress:
         table = sweeps.run(specification, output, device=device, scheduler=scheduler, progress=progress)
     click.echo(table)
 

@@ -1,0 +1,45 @@
+"""A sparse matrix as a graph: rows are checks, columns are variables, and non-zero entries are edges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuss.device import Array, to_host
+
+MOST_EDGES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Tanner:
+    """Host arrays, with int32 indices. Edges are numbered row by row."""
+
+    shape: tuple[int, int]
+    value: np.ndarray
+    """`(edges,)`: the matrix entry."""
+    check: np.ndarray
+    variable: np.ndarray
+    check_starts: np.ndarray
+    """`(m + 1,)`: check `i` has the edges from `check_starts[i]` up to `check_starts[i + 1]`."""
+    by_variable: np.ndarray
+    """`(edges,)`: the edges, column by column."""
+    variable_starts: np.ndarray
+    """`(n + 1,)`: where each variable begins in `by_variable`."""
+
+    @classmethod
+    def of(cls, H: Array, dtype: np.dtype) -> "Tanner":
+        from scipy import sparse
+
+        H = to_host(H)
+        rows = sparse.csr_array(H.astype(dtype))
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        if rows.nnz > MOST_EDGES:
+            raise ValueError(f"H has {rows.nnz:,} non-zero entries; it may have at most {MOST_EDGES:,}")
+        starts, variable = rows.indptr.astype(np.int32), rows.indices.astype(np.int32)
+        check = np.repeat(np.arange(rows.shape[0], dtype=np.int32), np.diff(starts))
+        columns = sparse.csr_array(
+            (np.arange(rows.nnz, dtype=np.int32), variable, starts), rows.shape
+        ).tocsc()
+        return cls(
+            rows.shape, rows.data, check, variable, starts, columns.data, columns.indptr.astype(np.int32)
+        )
