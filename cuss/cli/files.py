@@ -12,6 +12,7 @@ import numpy as np
 
 from cuss import io
 from cuss.device import Array, checks, is_sparse
+from cuss.matrices import Protograph
 
 _TEXT_KEYWORDS = ("delimiter", "decimal", "header", "index")
 
@@ -90,6 +91,19 @@ def read_signals(source: Source, m: int, layout: str | None) -> tuple[np.ndarray
     checks.finite(str(source), y)
     layout = layout or possible[-1]
     return (np.moveaxis(y, 0, -1) if layout == "columns" else y), layout
+
+
+def read_graphs(degrees: tuple[int, ...], chains: tuple[int, ...], base: Source | None) -> list[Protograph]:
+    """The regular graph, a coupled one for each chain length, or the base matrix in a file."""
+    if base and (degrees or chains):
+        raise ValueError("--base gives the whole graph; leave out the degrees and --chain")
+    if base:
+        matrix = base.load(fits=lambda shape: len(shape) in (1, 2))
+        return [Protograph(matrix[None] if matrix.ndim == 1 else matrix)]
+    if len(degrees) != 2:
+        raise ValueError("the graph is missing; give its two degrees, as in 4 8, or --base FILE")
+    dl, dr = degrees
+    return [Protograph.coupled(dl, dr, chain) for chain in chains] or [Protograph.regular(dl, dr)]
 
 
 def check_distinct(outputs: list[str | None], inputs: list[Source]) -> None:

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cuss
+from cuss.matrices import Protograph
+
+
+@pytest.mark.parametrize(("name", "entries"), [("H.mtx", "signs"), ("H.mat", "signs"), ("H.alist", "ones")])
+def test_the_file_holds_the_lift(run, name, entries):
+    assert run(f"matrix 3 6 --chain 4 --lift 20 -o {name}").exit_code == 0
+    assert (cuss.load(name) != Protograph.coupled(3, 6, 4).lift(20, seed=0, entries=entries)).nnz == 0
+
+
+def test_a_base_matrix_and_the_sbb_ensemble(run):
+    Path("base.csv").write_text("2,1,0\n1,1,3\n")
+    run("matrix --base base.csv --lift 9 -o H.npz")
+    np.testing.assert_array_equal(abs(cuss.load("H.npz")).sum(axis=0), np.repeat([3, 2, 3], 9))
+    run("matrix 3 6 --sbb --lift 9 -o H.npz")
+    np.testing.assert_array_equal(abs(cuss.load("H.npz")).sum(axis=1), [6] * 9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [("4 6 --lift 9", "multiple of dl"), ("4 8 --lift 2", "size is 2"), ("4 --lift 9", "two degrees")],
+)
+def test_refusals(run, arguments, message):
+    result = run(f"matrix {arguments} -o H.mtx")
+    assert result.exit_code == 2 and message in result.stderr and not Path("H.mtx").exists()

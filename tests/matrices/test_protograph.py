@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from cuss import matrices
+from cuss.matrices import Protograph
+
+
+def four_cycles(H):
+    pattern = (H != 0).astype(int)
+    shared = sparse.triu(pattern @ pattern.T, 1).data
+    return (shared * (shared - 1) // 2).sum()
+
+
+def test_the_papers_protographs():
+    assert Protograph.regular(4, 8).base.tolist() == [[4, 4]]
+    assert Protograph.coupled(2, 4, 2).base.tolist() == [[1, 1, 0, 0], [1, 1, 1, 1], [0, 0, 1, 1]]
+    assert Protograph.coupled(4, 12, 32).sampling_ratio == pytest.approx(1 / 3 + 3 / (3 * 32))
+
+
+@pytest.mark.parametrize("size", [3, 4, 7, 50])
+@pytest.mark.parametrize("base", [[[3, 3]], [[1, 2, 0, 1], [3, 0, 1, 1]], Protograph.coupled(3, 6, 4).base])
+def test_every_block_of_a_lift_has_its_degrees_and_no_parallel_edge(base, size):
+    H = Protograph(base).lift(size, seed=0).toarray()
+    assert set(np.unique(H)) - {0} == {-1, 1}
+    blocks = abs(H).reshape(len(base), size, -1, size)
+    assert (blocks.sum(axis=1) == np.array(base)[:, :, None]).all()
+    assert (blocks.sum(axis=3) == np.array(base)[:, None, :]).all()
+
+
+@pytest.mark.parametrize(("dl", "dr", "n"), [(3, 6, 100), (4, 8, 40_000), (7, 28, 4032)])
+def test_four_cycles_are_cleared_where_there_is_room(dl, dr, n):
+    assert four_cycles(matrices.regular(dl, dr, n, seed=0)) == 0
+
+
+def test_four_cycles_are_few_where_there_is_little_room():
+    H = matrices.coupled(7, 28, 6, 1008, seed=0)
+    assert four_cycles(H) < 200  # a plain random lift has thousands
+
+
+def test_a_seed_names_a_lift():
+    first, again, other = (matrices.regular(3, 6, 60, seed, entries="continuous") for seed in (1, 1, 2))
+    assert (first != again).nnz == 0 < (first != other).nnz
+    assert 0.5 <= abs(first.data).min() < abs(first.data).max() <= 1.5 and abs(first.data.mean()) < 0.3
+
+
+@pytest.mark.parametrize("weight", [1, 8, 19, 20])
+def test_sbb_has_a_fixed_weight_in_each_row_at_uniform_columns(weight):
+    H = abs(matrices.sbb(2000, 20, weight, seed=0).toarray())
+    assert H.max() == 1 and (H.sum(axis=1) == weight).all()
+    np.testing.assert_allclose(H.mean(axis=0), weight / 20, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Protograph.regular(4, 6), "multiple of dl"),
+        (lambda: Protograph.coupled(0, 6, 3), "dl is 0"),
+        (lambda: Protograph.coupled(3, 6, 10**6), "at most 2²⁶"),
+        (lambda: Protograph([[1, -1]]), "no count of edges"),
+        (lambda: Protograph([[1, 0.5]]), "no count of edges"),
+        (lambda: Protograph([[1, 0]]), "variable 1 no edge"),
+        (lambda: Protograph.regular(4, 8).lift(3), "size is 3.*4 copies"),
+        (lambda: Protograph.regular(4, 8).lift(10**9), "the most is"),
+        (lambda: matrices.coupled(3, 6, 5, 24), "multiple of the 10 variables"),
+        (lambda: matrices.sbb(3, 4, 5), "row_weight is 5"),
+        (lambda: matrices.sbb(3, 4, 2, entries="normal"), "entries is 'normal'"),
+    ],
+)
+def test_impossible_graphs_are_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
