@@ -1,0 +1,92 @@
+"""The iteration around either kind of message: groups, the stopping rule, and dropping finished signals."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cuss.device import Array, Kernel, namespace
+from cuss.solvers.csbp.model import Model
+from cuss.solvers.result import RUNNING, Result, Status
+
+_REVIEW = Kernel("csbp_review", "csbp_review")
+_LOOK_EVERY = 8
+
+
+class Beliefs(NamedTuple):
+    """Float64 arrays `(signals, n)`, and a status for each signal."""
+
+    odds: Array
+    """The log odds of being active that the prior and the rest of the group give."""
+    evidence: Array
+    """The log likelihood ratio of being active that the checks give."""
+    x: Array
+    variance: Array
+    activity: Array
+    last_x: Array
+    last_variance: Array
+    status: Array
+    iterations: Array
+
+
+Sweep: TypeAlias = Callable[..., None]
+"""`sweep(beliefs, *messages)` updates every check and then every variable, in place."""
+
+
+def iterate(
+    model: Model, sweep: Sweep, messages: list[Array], max_iter: int, tol: float, resolution: float
+) -> Result:
+    """Sweep until every signal has stopped. The arrays in `messages` have signals first."""
+    xp = namespace(messages[0])
+    count, n = len(messages[0]), model.graph.shape[1]
+    beliefs = Beliefs._make(
+        [xp.tile(xp.asarray(model.odds), (count, 1))]
+        + [xp.zeros((count, n)) for _ in range(6)]
+        + [xp.full(count, RUNNING, np.int8), xp.zeros(count, np.int32)]
+    )
+    names = ("x", "variance", "activity", "status", "iterations")
+    results = {name: xp.empty_like(getattr(beliefs, name)) for name in names}
+    rows = xp.arange(count)
+    review, period = (_review, 1) if xp is np else (_review_on_cuda, _LOOK_EVERY)
+    # Damping shortens each move without bringing the fixed point nearer.
+    tol *= model.step
+    iteration = 0
+    while len(rows):
+        iteration += 1
+        sweep(beliefs, *messages)
+        review(beliefs, tol, resolution, max_iter)
+        if model.prior.p_group < 1:
+            beliefs.odds[...] = model.odds_in_groups(xp, beliefs.evidence)
+        if iteration % period and iteration < max_iter:
+            continue
+        going = xp.flatnonzero(beliefs.status == RUNNING)
+        if len(going) < len(rows):
+            for name in names:
+                results[name][rows] = getattr(beliefs, name)
+            rows, beliefs = rows[going], Beliefs._make(array[going] for array in beliefs)
+            messages[:] = [array[going] for array in messages]
+    return Result(**results)
+
+
+def _review(b: Beliefs, tol: float, resolution: float, max_iter: int) -> None:
+    change = ((b.x - b.last_x) ** 2 + (np.sqrt(b.variance) - np.sqrt(b.last_variance)) ** 2).sum(axis=1)
+    allowed = tol**2 * b.variance.sum(axis=1) + resolution**2 * (b.x**2).sum(axis=1)
+    b.last_x[...], b.last_variance[...] = b.x, b.variance
+    b.iterations[...] += 1
+    b.status[b.iterations >= max_iter] = Status.MAX_ITER
+    b.status[change <= allowed] = Status.CONVERGED
+    b.status[~np.isfinite(change + allowed)] = Status.DIVERGED
+
+
+def _review_on_cuda(b: Beliefs, tol: float, resolution: float, max_iter: int) -> None:
+    count, n = b.x.shape
+    arrays = ("x", "variance", "last_x", "last_variance", "status", "iterations")
+    _REVIEW(
+        count,
+        min(1024, -(-n // 32) * 32),
+        n=n,
+        tol=tol,
+        resolution=resolution,
+        max_iter=max_iter,
+        **{name: getattr(b, name) for name in arrays},
+    )

@@ -1,0 +1,95 @@
+"""The problem without its units.
+
+A variable is measured in the deviation of its widest prior component, and a check in its largest term. The
+entries of the matrix then lie in [-1, 1], and all variables share one inactive law and one active law: only
+their odds of being active differ.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cuss.device import Array, Backend
+from cuss.priors.mixture import LOG_ZERO, Mixture, sigmoid
+from cuss.solvers.tanner import Tanner
+
+CERTAIN = 200.0
+"""Log odds that leave no doubt, yet can be added to without loss."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """Host arrays in float64."""
+
+    graph: Tanner
+    x_unit: np.ndarray
+    y_unit: np.ndarray
+    """`(m,)`. It is infinite where a check measures nothing, which turns its `y` into 0."""
+    variances: np.ndarray
+    """`(components,)`, ending in 1. Component 0 is the inactive one."""
+    shares: np.ndarray
+    """`(components - 1,)`: the probability of each other component, for an active entry."""
+    prior: Mixture
+    """As the user gave it."""
+
+    @classmethod
+    def of(cls, H: Array, prior: Mixture) -> "Model":
+        graph = Tanner.of(H, np.dtype(np.float64))
+        m, n = graph.shape
+        spreads = prior.variances[..., 0]
+        x_unit = np.sqrt(np.broadcast_to(spreads[-1], n))
+        terms = graph.value * x_unit[graph.variable]
+        y_unit = np.zeros(m)
+        np.maximum.at(y_unit, graph.check, abs(terms))
+        y_unit[y_unit == 0] = np.inf
+        graph = replace(graph, value=terms / y_unit[graph.check])
+        # A prior with values per entry is a point mass and one Gaussian, so any entry stands for all.
+        variances = np.append(spreads[:-1, 0] / (spreads[-1, 0] or 1), 1)
+        active = prior.log_weights[1:, 0, 0]
+        shares = np.exp(active - active.max())
+        return cls(graph, x_unit, y_unit, variances, shares / shares.sum(), prior)
+
+    @property
+    def odds(self) -> np.ndarray:
+        """`(n,)`: the log odds that an entry is active, before any measurement."""
+        weights = self.prior.log_weights[..., 0]
+        active = np.logaddexp.reduce(weights[1:], axis=0)
+        if (p_group := self.prior.p_group) < 1:
+            active = active + (np.log(p_group) if p_group else LOG_ZERO)
+            odds = active - np.log1p(-np.exp(active))
+        else:
+            odds = active - weights[0]
+        return np.broadcast_to(np.clip(odds, LOG_ZERO, CERTAIN), self.graph.shape[1])
+
+    @property
+    def power(self) -> np.ndarray:
+        """`(n,)`: the prior variance of each entry."""
+        rate = sigmoid(self.odds)
+        return (1 - rate) * self.variances[0] + rate * (self.shares @ self.variances[1:])
+
+    @property
+    def step(self) -> float:
+        """The weight of a new message against the old one.
+
+        If a check's entries share a sign, all variables correct the same residual at once and overshoot by
+        about their degree. The row sums measure that gain; with random signs it is below 1.
+        """
+        graph = self.graph
+        m, n = graph.shape
+        sums = np.bincount(graph.check, graph.value, m)
+        gain = (sums @ sums) / (graph.value @ graph.value or 1) * min(1, m / n)
+        return float(min(0.8, 1.4 / (1 + gain)))
+
+    def matrix(self) -> Array:
+        from scipy import sparse
+
+        graph = self.graph
+        return sparse.csr_array((graph.value, graph.variable, graph.check_starts), graph.shape)
+
+    def odds_in_groups(self, xp: Backend, evidence: Array) -> Array:
+        """Each entry's log odds, given the log likelihood ratios `(signals, n)` of the rest of its group."""
+        absent, present = map(float, self.prior.log_weights[:, 0, 0])
+        votes = xp.logaddexp(xp.clip(evidence, -CERTAIN, CERTAIN**2) + present, absent)
+        votes = votes.reshape(len(votes), -1, self.prior.group_size)
+        group = votes.sum(axis=2, keepdims=True) - votes + self.prior.group_log_odds
+        return xp.minimum(present - xp.logaddexp(-group, absent), CERTAIN).reshape(evidence.shape)
