@@ -1,0 +1,63 @@
+"""Variables of degree 2 make evolution linear near success, and slow. Two proofs save the wait."""
+
+import math
+
+import numpy as np
+
+from cuss.theory.evolution import NEGLIGIBLE, Run
+from cuss.theory.graph import Graph, Table
+
+_MOST_EDGES = 20_000
+
+
+def stability_limit(graph: Graph, lm2: bool) -> float:
+    """The channel value above which success is an unstable fixed point, and so out of reach.
+
+    Small doubts pass only through variables of degree 2, and multiply by r, the spectral radius of those
+    paths. They grow if `s r > 1` on the erasure channel, and if `s r + s (1 - s) r² > 1` under LM2.
+    """
+    from scipy.sparse import csc_array, identity
+    from scipy.sparse.linalg import splu
+
+    edges = np.flatnonzero(_other_edges(graph) == 1)
+    if not 0 < len(edges) <= _MOST_EDGES:
+        return 1.0
+    paths = (graph.at_variable.matrix(graph.size)[edges] @ graph.at_check.matrix(graph.size))[:, edges]
+
+    def exceeds_radius(value: float) -> bool:
+        try:
+            factors = splu(csc_array(value * identity(len(edges)) - paths))
+        except RuntimeError:  # singular
+            return False
+        return bool((factors.solve(np.ones(len(edges))) > 0).all())
+
+    r, beyond = 1.0, float(paths.sum(axis=1).max()) + 1
+    while beyond - r > 1e-10 * r:
+        middle = (r + beyond) / 2
+        r, beyond = (r, middle) if exceeds_radius(middle) else (middle, beyond)
+    return 2 / (r * (1 + r + math.sqrt((1 + r) ** 2 - 4))) if lm2 else 1 / r
+
+
+def contracts(run: Run, lm2: bool) -> bool:
+    """Whether the messages of a graph whose least degree is 2 are sure to go to 0.
+
+    With sums for the checks' unions, an iteration is a polynomial F with no negative and no constant term,
+    which bounds the true one. So `F(x) ≤ λ x` with λ < 1 shrinks x by λ in every later iteration.
+    """
+    graph, s = run.graph, run.channel
+    if run.exit > 0.01 or _other_edges(graph).min() != 1:
+        return False
+    a, u = (_sums(graph.at_check, row) + NEGLIGIBLE**2 for row in run.messages)
+    P = np.exp(np.minimum(_sums(graph.at_variable, np.log(a)), 100))
+    A = P * _sums(graph.at_variable, u / a) if lm2 else P
+    bound = np.array([s * A, s * A + (1 - s) * P])
+    return bool((bound <= run.messages * (1 - 1e-11) + NEGLIGIBLE)[: 1 + lm2].all())
+
+
+def _other_edges(graph: Graph) -> np.ndarray:
+    return _sums(graph.at_variable, np.ones(graph.size))
+
+
+def _sums(table: Table, values: np.ndarray) -> np.ndarray:
+    outputs = np.repeat(np.arange(len(values)), np.diff(table.starts))
+    return np.bincount(outputs, table.counts * values[table.edges], len(values))
