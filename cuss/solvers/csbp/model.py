@@ -78,7 +78,7 @@ class Model:
         m, n = graph.shape
         sums = np.bincount(graph.check, graph.value, m)
         gain = (sums @ sums) / (graph.value @ graph.value or 1) * min(1, m / n)
-        return float(min(0.8, 1.4 / (1 + gain)))
+        return min(0.8, 1.4 / (1 + float(gain)))
 
     def matrix(self) -> Array:
         from scipy import sparse

@@ -25,7 +25,7 @@ def csbp(
     noise_var: Array = 0,
     messages: str = "density",
     *,
-    max_iter: int = 500,
+    max_iter: int = 1000,
     tol: float = 1e-3,
     points: int | None = None,
     device: str | None = None,
@@ -156,7 +156,7 @@ class _Decoder:
         start = grid.first_messages(model, xp, y, noise, spacing, self.points)
         result = iterate(model, self.density_sweep, start, self.max_iter, self.tol, grid.RESOLUTION)
         cell = spacing[:, None] ** 2
-        # At a fixed point of densities, the means satisfy each check up to its noise, however unsure they are.
+        # At a fixed point of densities, even unsure means satisfy each check up to its noise.
         result = self._judged(result, y, noise + cell, slack=0.25 + 100 * self.tol**2)
         self._refine(result, y, noise, cell)
         return result
@@ -179,7 +179,7 @@ class _Decoder:
             getattr(result, name)[rows[kept]] = getattr(fine, name)[kept]
 
     def _judged(self, result: Result, y: Array, noise: Array, slack: float) -> Result:
-        """Mark the signals at rest whose residual is far beyond the noise and `slack` times their variance."""
+        """Mark the signals at rest whose residual exceeds the noise and `slack` times their variance."""
         misfit = ((y - apply(self.matrix, result.x)) ** 2).sum(axis=1)
         allowed = (100 * noise + slack * apply(self.squares, result.variance)).sum(axis=1)
         stalled = result.converged & (misfit > allowed)
