@@ -12,70 +12,115 @@ _MOST_TO_SORT = 3000
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """`length` copies of the columns `block`, each `step` rows below the one before."""
+    """A base matrix whose columns, taken in `order`, repeat from `first` to `last`.
 
-    block: np.ndarray
+    A position is `width` columns, and lies `step` rows below the one before. The ends may be anything.
+    """
+
+    base: np.ndarray
+    order: np.ndarray
+    first: int
+    last: int
+    width: int
     step: int
-    length: int
+
+    @property
+    def length(self) -> int:
+        return (self.last - self.first) // self.width
 
     @property
     def span(self) -> int:
         """How many positions share a check."""
-        return -(-len(self.block) // self.step)
+        rows = np.flatnonzero(self._columns(self.first, self.first + self.width).any(axis=1))
+        return int(rows[-1] - rows[0]) // self.step + 1
 
-    def base(self, length: int) -> np.ndarray:
-        height, width = self.block.shape
-        base = np.zeros(((length - 1) * self.step + height, length * width), np.int64)
-        for i in range(length):
-            base[i * self.step : i * self.step + height, i * width : (i + 1) * width] = self.block
-        return base
+    def wave(self, positions: int) -> tuple[np.ndarray, np.ndarray]:
+        """A base matrix, and those of its variables whose decoding proves that a wave crosses the chain.
 
-    def harder(self, positions: int) -> list[Graph]:
-        """Graphs whose success proves the chain's: a window on its start, and the uncoupled graph.
-
-        Beyond the window, variables keep sending their first message, as those of degree 1 do. If the first
-        position is decoded even so, the second is then in the same situation, and so on to the end.
+        If a window of `positions` decodes its first position with no help from beyond, the second is then in
+        the same situation, and so on. Ends that differ from the middle add a component each.
         """
-        width = self.block.shape[1]
-        seen = self.base(positions + self.span)[: (positions - 1) * self.step + len(self.block)]
-        inside, beyond = np.hsplit(seen, [positions * width])
-        frozen = np.repeat(np.eye(len(seen), dtype=np.int64), beyond.sum(axis=1), axis=1)
-        uncoupled = np.array([self.block[row :: self.step].sum(axis=0) for row in range(self.step)])
-        window = reduced(np.hstack([inside, frozen]), watch=width)
-        return [window] if has_floor(uncoupled) else [window, reduced(uncoupled)]
+        size = positions * self.width
+        parts = [self._window(self.first, self.first + size, self.width)]
+        if self.first:
+            parts.append(self._window(0, self.first + size, self.first))
+        if self.last < len(self.order):
+            start = self.last - size - self.span * self.width
+            parts.append(self._window(start, len(self.order), len(self.order) - start))
+        return _side_by_side([base for base, _ in parts]), np.concatenate([watched for _, watched in parts])
 
-    def easier(self, positions: int) -> Graph:
-        """A graph whose failure proves the chain's: its start, with all later variables known."""
-        return reduced(self.base(positions))
+    def start(self, positions: int) -> np.ndarray:
+        """The first positions, with all later variables known."""
+        part = self._columns(0, self.first + positions * self.width)
+        return part[part.any(axis=1)]
+
+    def uncoupled(self) -> np.ndarray:
+        """One position, with the chain wound into a ring."""
+        block = self._columns(self.first, self.first + self.width)
+        return np.array([block[row :: self.step].sum(axis=0) for row in range(self.step)])
+
+    def _columns(self, start: int, stop: int) -> np.ndarray:
+        return self.base[:, self.order[start:stop]]
+
+    def _window(self, start: int, stop: int, watch: int) -> tuple[np.ndarray, np.ndarray]:
+        """Earlier variables are known. Later ones keep sending their first message, as leaves do."""
+        inside = self._columns(start, stop)
+        rows = inside.any(axis=1)
+        beyond = self.base[rows][:, self.order[stop:]].sum(axis=1)
+        window = np.hstack([inside[rows], np.repeat(np.eye(len(beyond), dtype=inside.dtype), beyond, axis=1)])
+        return window, np.arange(window.shape[1]) < watch
 
 
-def find_chain(base: np.ndarray) -> Chain | None:
-    """The chain that `base` is, if it is one. The order of the columns does not matter."""
-    base = base[base.any(axis=1)]
+def find_chains(base: np.ndarray) -> list[Chain]:
+    """The chain that `base` is, seen from each end, or nothing. Rows and columns may be in any order."""
     chain = _in_row_order(base)
     if chain is None and 32 < len(base) <= _MOST_TO_SORT:
-        chain = _in_row_order(base[_along_the_graph(base)])
-    return chain
+        base = base[_along_the_graph(base)]
+        chain = _in_row_order(base)
+    return [each for each in (chain, _in_row_order(base[::-1])) if each] if chain else []
+
+
+def harder(chains: list[Chain], positions: int) -> list[Graph]:
+    """Graphs of which any one's success proves the chain's: a wave from either end, or no coupling."""
+    waves = [chain.wave(positions) for chain in chains]
+    if all(map(np.array_equal, waves[0], waves[-1])):
+        waves = waves[:1]
+    graphs = [reduced(*wave) for wave in waves]
+    chain = chains[0]
+    if chain.last - chain.first == len(chain.order) and not has_floor(chain.uncoupled()):
+        graphs.append(reduced(chain.uncoupled()))
+    return graphs
+
+
+def easier(chains: list[Chain], positions: int) -> Graph:
+    """A graph whose failure proves the chain's: its two ends, each with the rest known."""
+    return reduced(_side_by_side([chain.start(positions) for chain in chains]))
+
+
+def _side_by_side(bases: list[np.ndarray]) -> np.ndarray:
+    from scipy.linalg import block_diag
+
+    return block_diag(*bases)
 
 
 def _in_row_order(base: np.ndarray) -> Chain | None:
     present = base > 0
     tops = present.argmax(axis=0)
     bottoms = len(base) - present[::-1].argmax(axis=0)
-    shapes = [
-        base[top:bottom, j].tobytes() for j, (top, bottom) in enumerate(zip(tops, bottoms, strict=True))
-    ]
-    kinds: dict[bytes, int] = {}
-    kind = np.array([kinds.setdefault(shape, len(kinds)) for shape in shapes])
+    shapes = [base[tops[j] : bottoms[j], j].tobytes() for j in range(len(tops))]
+    kind = np.unique(np.array(shapes, dtype=object), return_inverse=True)[1]
     order = np.lexsort((kind, tops))
     tops, kind = tops[order], kind[order]
-    for width in np.flatnonzero(np.diff(tops))[:_MOST_PER_POSITION] + 1:
-        step = tops[width]
-        repeats = (kind[width:] == kind[:-width]).all() and (tops[width:] == tops[:-width] + step).all()
-        if repeats and len(order) % width == 0:
-            first = order[:width]
-            return Chain(base[: bottoms[first].max(), first], int(step), len(order) // int(width))
-    return None
+    n, middle = len(order), int(np.searchsorted(tops, tops[len(order) // 2]))
+    best = None
+    for width in (np.flatnonzero(np.diff(tops[middle:]))[:_MOST_PER_POSITION] + 1).tolist():
+        step = int(tops[middle + width] - tops[middle])
+        breaks = np.flatnonzero((kind[width:] != kind[:-width]) | (tops[width:] != tops[:-width] + step))
+        first = int(breaks[breaks < middle].max(initial=-1)) + 1
+        size = (int(breaks[breaks >= middle].min(initial=n - width)) + width - first) // width * width
+        if size >= max(0.75 * n, 2 * width) and (best is None or size > best.last - best.first):
+            best = Chain(base, order, first, first + size, width, step)
+    return best
 
 
 def _along_the_graph(base: np.ndarray) -> np.ndarray:

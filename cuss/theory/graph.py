@@ -42,15 +42,15 @@ class Graph:
         return len(self.at_check.edges) + len(self.at_variable.edges) + self.size
 
 
-def reduced(base: np.ndarray, watch: int | None = None) -> Graph:
-    """The graph of `base`, whose first `watch` variables, or all, must be decoded.
+def reduced(base: np.ndarray, watched: np.ndarray | None = None) -> Graph:
+    """The graph of `base`, whose `watched` variables, or all, must be decoded.
 
     Nodes that no neighbourhood tells apart always carry the same messages, so they are merged. That leaves
     one edge of a regular graph, and half of a chain with one variable at each position.
     """
     rows, columns = np.nonzero(base)
     counts = base[rows, columns]
-    watched = np.arange(base.shape[1]) < (watch or base.shape[1])
+    watched = np.ones(base.shape[1], bool) if watched is None else watched
     checks, variables = _classes(rows, columns, counts, len(base), watched)
     check_sizes, variable_sizes = np.bincount(checks), np.bincount(variables)
     pairs, edge = np.unique(checks[rows] * len(variable_sizes) + variables[columns], return_inverse=True)

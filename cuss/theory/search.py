@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cuss.device import Backend
-from cuss.theory.chain import find_chain
+from cuss.theory.chain import easier, find_chains, harder
 from cuss.theory.evolution import Run, advance, stride
 from cuss.theory.graph import Graph, has_floor, reduced
 from cuss.theory.stability import contracts, stability_limit
@@ -38,7 +38,7 @@ class Search:
     ) -> None:
         self.base, self.lm2, self.width, self.max_iter, self.values = base, lm2, width, max_iter, values
         self.lower, self.upper = 0.0, 0.0 if has_floor(base) else 1.0
-        self.chain = find_chain(base) if self.upper else None
+        self.chains = find_chains(base) if self.upper else []
         self.iterations = 0
         self.runs: list[Run] = []
         self._goal = 0.0
@@ -85,16 +85,11 @@ class Search:
 
     def _choose_graphs(self, scale: int) -> None:
         self._scale = scale
-        chain = self.chain
-        self.harder: list[Graph] = []
-        self._shortened = False
-        if chain and chain.length > _WINDOW * scale * chain.span:
-            self.harder = chain.harder(_WINDOW * scale * chain.span)
-            self._shortened = chain.length > _SHORTENED * scale * chain.span
-        if chain and self._shortened:
-            self.easier = chain.easier(_SHORTENED * scale * chain.span)
-        else:
-            self.easier = self.whole
+        unit = scale * max((chain.span for chain in self.chains), default=0)
+        length = min((chain.length for chain in self.chains), default=0)
+        self.harder = harder(self.chains, _WINDOW * unit) if length > (_WINDOW + 1) * unit else []
+        self._shortened = length > _SHORTENED * unit
+        self.easier = easier(self.chains, _SHORTENED * unit) if self._shortened else self.whole
 
 
 def narrow(searches: Sequence[Search], lm2: bool, xp: Backend) -> None:

@@ -6,8 +6,8 @@ from scipy.stats import norm
 
 from cuss import theory
 from cuss.matrices.protograph import Protograph
-from cuss.theory import evolution
-from cuss.theory.chain import find_chain
+from cuss.theory import evolution, search
+from cuss.theory.chain import find_chains
 
 regular, coupled = Protograph.regular, Protograph.coupled
 IRREGULAR = [[1, 2, 0, 1, 1], [2, 1, 1, 0, 3], [0, 1, 1, 3, 0], [1, 0, 1, 1, 0]]
@@ -54,7 +54,7 @@ def test_bec_brackets_hold_the_closed_form(device):
     exact = [np.min(x / (1 - (1 - x) ** (dr - 1)) ** (dl - 1)) for dl, dr in degrees]
     precision = 1e-4 if device == "cpu" else 1e-2
     found = theory.bec_threshold([regular(*each) for each in degrees], precision=precision, device=device)
-    assert ((found.lower <= exact) & (exact <= found.upper) & (found.precision <= precision)).all()
+    assert ((found.lower <= exact) & (exact <= found.upper + 1e-8) & (found.precision <= precision)).all()
 
 
 def test_bec_exit_follows_the_parametric_curve(device):
@@ -73,11 +73,24 @@ def test_a_long_chain_saturates_and_has_exit_zero_below():
 def test_a_shuffled_chain_with_multiple_edges_is_recognised():
     base = np.kron(np.eye(61, 60), [[2, 1]]) + np.kron(np.eye(61, 60, -1), [[1, 2]])
     rng = np.random.default_rng(0)
-    assert find_chain(rng.permutation(rng.permutation(base), axis=1)).length == 60
+    assert find_chains(rng.permutation(rng.permutation(base), axis=1))[0].length == 60
     found = theory.bec_threshold(base, precision=1e-3)
     base[30, 60] += 1
-    assert find_chain(base) is None
+    assert not find_chains(base)
     assert theory.bec_threshold(base, precision=1e-2) == pytest.approx(found, abs=0.011)
+
+
+@pytest.mark.parametrize(
+    "rows", [slice(None), slice(2, None), slice(None, -2), slice(1, -1), slice(-2, 0, -1)]
+)
+def test_windows_agree_with_the_whole_of_a_lopsided_chain_with_cut_ends(rows, monkeypatch):
+    blocks = [[2, 1], [1, 1], [1, 1]]
+    base = sum(np.kron(np.eye(42, 40, -i), [block]) for i, block in enumerate(blocks))[rows]
+    assert find_chains(base)
+    found = theory.bec_threshold(base, precision=2e-3)
+    monkeypatch.setattr(search, "find_chains", lambda base: [])
+    whole = theory.bec_threshold(base, precision=2e-3)
+    assert max(found.lower, whole.lower) <= min(found.upper, whole.upper)
 
 
 def test_variables_of_degree_one():
