@@ -47,7 +47,7 @@ def by_the_book(H, x):
 
 
 def test_messages_follow_the_paper():
-    H, x = regular(600), signals(600, np.linspace(0.15, 0.3, 12))
+    H, x = regular(600, entries="continuous"), signals(600, np.linspace(0.15, 0.3, 12))
     result = lm2(H, x @ H.T)
     expected = np.array([by_the_book(H, row) for row in x])
     np.testing.assert_array_equal(result.verified[x == 0], expected[x == 0])
@@ -75,7 +75,7 @@ def test_peeling_is_stronger():
 @both_rules
 @pytest.mark.parametrize("kind", ["real", "complex", "whole"])
 def test_kernels_match_numpy(peel, kind, cuda):
-    H, x = with_short_cycles(60), signals(60, [0.04, 0.1, 0.2, 0.3])
+    H, x = with_short_cycles(60), signals(60, [0.04, 0.02, 0.1, 0.2, 0.3])
     if kind == "complex":
         H, x = H * 1j ** np.arange(60), x * np.exp(1j * np.arange(60))
     if kind == "whole":
@@ -208,3 +208,14 @@ def test_published_codes(name, shared_data):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         lm2(np.eye(8), np.where(np.arange(8) == 3, np.nan, 1), **options)
+
+
+def test_a_value_that_recurs_among_continuous_ones_verifies_nothing_wrong():
+    H, x = regular(400), np.minimum(signals(400, np.linspace(0.02, 0.5, 60)), 0.5)
+    assert_nothing_wrong(lm2(H, x @ H.T), x)
+
+
+def test_a_stalled_signal_keeps_what_density_evolution_predicts():
+    H, x = regular(40_000), signals(40_000, 0.25)
+    # Theory leaves 0.603 unverified. Non-zeros that rest on one measurement are withdrawn besides.
+    assert 0.59 < 1 - lm2(H, x @ H.T).verified.mean() < 0.65

@@ -18,7 +18,8 @@ Decode: TypeAlias = Callable[[Measurements, Values, Rules, int], tuple[Values, n
 NO_LIMIT = 2**31 - 2
 _FINE = 1e-9  # below this tolerance, a match by chance is not to be expected
 _SAME = 1e-13
-_MOST_REPAIRS = 16
+_MOST_REPAIRS = 32
+_ENOUGH_VALUES = 32  # with fewer non-zeros in sight, repeated ones may have gone unnoticed
 
 
 class Audit(NamedTuple):
@@ -50,27 +51,38 @@ def repair(
     it can, which exposes the next layer.
     """
     contradicts = audit(graph, data, values).contradicts
-    troubled = contradicts.any(axis=1)
+    troubled = np.count_nonzero(contradicts, axis=1) > 0
     rows = np.flatnonzero(troubled & allowed)
     contradicts = contradicts[rows]
-    fewest, failures = contradicts.sum(axis=1), np.zeros(len(rows), int)
+    fewest, failures = _faults(values.take(rows), contradicts), np.zeros(len(rows), int)
     for _round in range(_MOST_REPAIRS):
         if not len(rows):
             break
         some, trial = data.take(rows), values.take(rows)
-        # After a round without progress, everything next to a contradiction goes.
-        trial = trial.only(graph.per_variable(contradicts) < np.where(failures, 1, 2)[:, None])
+        trial = trial.only(~_suspects(graph, contradicts, failures))
         for rules in (Rules.PEEL_ON_MATCHES, Rules.PEEL):
             trial, _ = decode(some, trial, rules, NO_LIMIT)
         for array, repaired in zip(values, trial, strict=True):
             array[rows] = repaired
         contradicts = audit(graph, some, trial).contradicts
-        left = contradicts.sum(axis=1)
-        failures = np.where(left < fewest, 0, failures + 1)
-        again = (left > 0) & (failures < 3)
+        left = _faults(trial, contradicts)
+        failures = np.where(left < 0.95 * fewest, 0, failures + 1)
+        again = contradicts.any(axis=1) & (failures < 4)
         rows, contradicts, failures = rows[again], contradicts[again], failures[again]
         fewest = np.minimum(fewest, left)[again]
     return troubled
+
+
+def _faults(values: Values, contradicts: np.ndarray) -> np.ndarray:
+    return (~values.known).sum(axis=1) + contradicts.sum(axis=1)
+
+
+def _suspects(graph: Graph, contradicts: np.ndarray, failures: np.ndarray) -> np.ndarray:
+    """Values contradicted twice, or all within a step of a contradiction for each round without progress."""
+    suspects = graph.per_variable(contradicts) >= np.where(failures, 1, 2)[:, None]
+    for steps in range(1, failures.max()):
+        suspects |= (failures > steps)[:, None] & (graph.per_variable(graph.per_check(suspects) > 0) > 0)
+    return suspects
 
 
 def supported(
@@ -80,18 +92,23 @@ def supported(
 
     If every measurement is explained, every value stands. Otherwise a non-zero needs two checks, since one
     may be noisy. In a signal that is coarsely rounded or was contradicted, every value needs all its checks,
-    or all but one if that leaves three. In a signal with repeated values it needs them all.
+    or all but one if that leaves three. In a signal with repeated values it needs them all. Where too few
+    values are known to tell whether they repeat, each must begin with three: fewer may be cancellations.
     """
     confirms, contradicts, coarse = audit(graph, data, values)
     measured = np.isfinite(data.variance)
     degree = graph.per_variable(measured)
     explained = (confirms == measured).all(axis=1)
     needed = np.where((coarse | troubled)[:, None], degree - (degree > 3), 0)
+    candidates = values.known & (graph.per_variable(contradicts) == 0)
     if graph.repeats_entries and not explained.all():
+        trusted = explained | (np.count_nonzero(values.x, axis=1) >= _ENOUGH_VALUES)
+        candidates &= trusted[:, None] | (graph.per_variable(confirms) >= 3)
         repeated = discrete | _repeats(graph, data, values, coarse) | _on_lattice(data)
+        repeated |= _echoes(graph, data, values, ~(repeated | coarse | explained))
         needed = np.where(repeated[:, None], degree, needed)
     needed = np.maximum(needed, 2 * (values.x != 0)) * ~explained[:, None]
-    return _core(graph, values.known & (graph.per_variable(contradicts) == 0), confirms, needed)
+    return _core(graph, candidates, confirms, needed)
 
 
 def _repeats(graph: Graph, data: Measurements, values: Values, coarse: np.ndarray) -> np.ndarray:
@@ -104,6 +121,25 @@ def _repeats(graph: Graph, data: Measurements, values: Values, coarse: np.ndarra
         equal = (upper - lower < np.maximum(_SAME, data.unit)[:, None] * lower).sum(axis=1)
         # Rounded values recur by chance, but most do not.
         found |= equal > np.where(coarse, np.count_nonzero(sizes, axis=1) // 10, 0)
+    return found
+
+
+def _echoes(graph: Graph, data: Measurements, values: Values, asked: np.ndarray) -> np.ndarray:
+    """Whether two checks with no variable in common have the same modulus, at first or in the end."""
+    m, n = graph.edges.shape
+    rows, found = np.flatnonzero(asked), np.zeros(len(asked), bool)
+    data = data.take(rows)
+    residual, variance = residuals(graph, data, values.take(rows))
+    sizes = np.abs(np.hstack([data.y, np.where(abs2(residual) > SIGMAS**2 * variance, residual, 0)]))
+    order = np.argsort(sizes, axis=1)
+    sizes = np.take_along_axis(sizes, order, axis=1)
+    row, place = np.nonzero(np.diff(sizes, axis=1) < data.unit[:, None] * sizes[:, :-1])
+    # Each pair takes a copy of the graph to itself.
+    copies = np.arange(len(row)) * m
+    both = np.sort(np.hstack([variables_of(graph.edges, copies + order[row, place + k] % m) for k in (0, 1)]))
+    apart = np.ones(len(row), bool)
+    apart[both[1:][both[1:] == both[:-1]] // n] = False
+    found[rows[row[apart]]] = True
     return found
 
 
