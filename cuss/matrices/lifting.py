@@ -12,8 +12,8 @@ import numpy as np
 _SHUFFLES = 4
 _PARTNERS = 24
 _PATIENCE = 15
-_MOST_ROUNDS = 300
-_MOST_LOOKUPS = 1 << 21
+_EFFORT = 1 << 22
+"""Pairs to look up, besides two for each edge, before settling for the 4-cycles that are left."""
 _MOST_PAIRS = 1 << 27
 
 
@@ -54,20 +54,21 @@ def _untangle(neighbours: np.ndarray, size: int, rng: np.random.Generator) -> np
     if size == 1 or not 0 < len(neighbours) * slots.shape[1] <= _MOST_PAIRS:
         return neighbours
     best, fewest, waited = neighbours, np.inf, 0
-    for _ in range(_MOST_ROUNDS):
+    moves_left = (_EFFORT + 2 * neighbours.size) // (_PARTNERS * degree)
+    while True:
         pairs = _pair(neighbours[:, slots[0]], neighbours[:, slots[1]]).ravel()
         taken = np.sort(pairs[pairs >= 0])
         repeats = taken[1:][taken[1:] == taken[:-1]]
         waited = 0 if len(repeats) < 0.99 * fewest else waited + 1
         if len(repeats) < fewest:
             best, fewest = neighbours.copy(), len(repeats)
-        if fewest == 0 or waited > _PATIENCE:
-            break
+        if fewest == 0 or waited > _PATIENCE or moves_left <= 0:
+            return best
         # Moves are judged one by one and made together, so only a few of the variables move at a time.
-        most = min(len(neighbours) // 16, _MOST_LOOKUPS // (_PARTNERS * degree), len(repeats)) + 1
+        most = min(len(neighbours) // 16, moves_left // 4, len(repeats)) + 1
+        moves_left -= most
         variables, pair = np.divmod(rng.permutation(_places(pairs, repeats))[:most], slots.shape[1])
         _improve(neighbours, variables, slots[rng.integers(2, size=len(pair)), pair], taken, size, rng)
-    return best
 
 
 def _places(pairs: np.ndarray, repeats: np.ndarray) -> np.ndarray:
