@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cuss.theory.graph import Graph, has_floor, reduced
+from cuss.theory.graph import Graph, has_floor, nonzero, reduced
 
 _MOST_PER_POSITION = 32
 _MOST_TO_SORT = 3000
@@ -104,11 +104,13 @@ def _side_by_side(bases: list[np.ndarray]) -> np.ndarray:
 
 
 def _in_row_order(base: np.ndarray) -> Chain | None:
-    present = base > 0
-    tops = present.argmax(axis=0)
-    bottoms = len(base) - present[::-1].argmax(axis=0)
-    shapes = [base[tops[j] : bottoms[j], j].tobytes() for j in range(len(tops))]
-    kind = np.unique(np.array(shapes, dtype=object), return_inverse=True)[1]
+    rows, columns = nonzero(base)
+    tops = np.full(base.shape[1], len(base))
+    np.minimum.at(tops, columns, rows)
+    # Columns that are shifts of each other get the same sum of random 64-bit labels.
+    labels = np.random.default_rng(0).integers(2**64, size=len(base), dtype=np.uint64)
+    kind = np.zeros(len(tops), np.uint64)
+    np.add.at(kind, columns, labels[rows - tops[columns]] * base[rows, columns].astype(np.uint64))
     order = np.lexsort((kind, tops))
     tops, kind = tops[order], kind[order]
     n, middle = len(order), int(np.searchsorted(tops, tops[len(order) // 2]))

@@ -42,13 +42,18 @@ class Graph:
         return len(self.at_check.edges) + len(self.at_variable.edges) + self.size
 
 
+def nonzero(base: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.nonzero`, several times faster on a long chain's base, which is nearly empty."""
+    return np.divmod(np.flatnonzero(base > 0), base.shape[1])
+
+
 def reduced(base: np.ndarray, watched: np.ndarray | None = None) -> Graph:
     """The graph of `base`, whose `watched` variables, or all, must be decoded.
 
     Nodes that no neighbourhood tells apart always carry the same messages, so they are merged. That leaves
     one edge of a regular graph, and half of a chain with one variable at each position.
     """
-    rows, columns = np.nonzero(base)
+    rows, columns = nonzero(base)
     counts = base[rows, columns]
     watched = np.ones(base.shape[1], bool) if watched is None else watched
     checks, variables = _classes(rows, columns, counts, len(base), watched)
@@ -75,7 +80,7 @@ def has_floor(base: np.ndarray) -> bool:
     A variable of degree 1 always sends doubt. A check passes on any doubt, and a variable passes it on if
     all its other edges bring it.
     """
-    rows, columns = np.nonzero(base)
+    rows, columns = nonzero(base)
     counts = base[rows, columns]
     m, n = base.shape
     doubt = np.zeros(len(rows), bool)

@@ -37,13 +37,14 @@ class Search:
         values: np.ndarray | None = None,
     ) -> None:
         self.base, self.lm2, self.width, self.max_iter, self.values = base, lm2, width, max_iter, values
-        self.lower, self.upper = 0.0, 0.0 if has_floor(base) else 1.0
+        degrees = base.sum(axis=0, dtype=np.int32)
+        self.lower, self.upper = 0.0, 0.0 if degrees.min() < 2 and has_floor(base) else 1.0
         self.chains = find_chains(base) if self.upper else []
         self.iterations = 0
         self.runs: list[Run] = []
         self._goal = 0.0
         self._choose_graphs(scale=1)
-        if (base.sum(axis=0) == 2).any():
+        if (degrees == 2).any():
             self.upper = min(self.upper, stability_limit(self.whole, lm2))
 
     @functools.cached_property

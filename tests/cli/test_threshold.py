@@ -18,16 +18,18 @@ def test_a_row_for_each_chain(run):
 
 
 def test_a_base_matrix_on_the_erasure_channel(run):
-    Path("base.csv").write_text("3,3\n")
+    Path("base.csv").write_text("3 3\n")
     [(ratio, threshold, precision)] = numbers(run("threshold --base base.csv --channel bec"))
     assert ratio == 0.5
     assert abs(threshold - 0.4294398) <= precision
 
 
+@pytest.mark.filterwarnings("always::RuntimeWarning")
 def test_falling_short_of_the_precision_fails(run):
     result = run("threshold 4 8 --chain 32 --max-iter 300")
     [(_, threshold, precision)] = numbers(result)
     assert result.exit_code == 1
+    assert result.stderr.startswith("Warning: after")
     assert abs(threshold - 0.28701) < precision
 
 
