@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cuss.solvers.lasso import lasso, solver
+from cuss.solvers.lasso import lasso, stages
 from cuss.solvers.result import Status
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
@@ -86,7 +86,7 @@ HARD = ["uneven rows", "repeated columns", "rank-deficient", "ill-conditioned"]
 @pytest.fixture
 def products_only(monkeypatch):
     """Treat every matrix as too large to decompose."""
-    monkeypatch.setattr(solver, "_LARGE", 0)
+    monkeypatch.setattr(stages, "_LARGE", 0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -187,7 +187,7 @@ def test_zero_answers_are_exact(device):
     [([[0, 0], [0, 0]], [0, 0]), ([[1, 0], [0, 1]], [2, 2]), ([[1], [1]], [2.5]), ([[2]], [1.25])],
 )
 def test_degenerate_matrices(monkeypatch, large, A, expected):
-    monkeypatch.setattr(solver, "_LARGE", large)
+    monkeypatch.setattr(stages, "_LARGE", large)
     result = lasso(A, [3] * len(A), 1, tol=1e-12, device="cpu")
     assert result.converged
     np.testing.assert_allclose(result.x, expected, atol=1e-5)
@@ -232,8 +232,8 @@ def test_a_sparse_matrix_too_large_to_densify():
     ("kind", "share", "decomposed"), [("shifted", 1e-3, 0), ("ill-conditioned", 1e-4, 1)]
 )
 def test_a_large_matrix_is_decomposed_only_if_that_pays(monkeypatch, kind, share, decomposed):
-    A, calls, diagonalise = matrix(kind, 520, 600).astype("float32"), [], solver.diagonalise
-    monkeypatch.setattr(solver, "diagonalise", lambda A: calls.append(1) or diagonalise(A))
+    A, calls, diagonalise = matrix(kind, 520, 600).astype("float32"), [], stages.diagonalise
+    monkeypatch.setattr(stages, "diagonalise", lambda *given: calls.append(1) or diagonalise(*given))
     y = measure(A, count=1)
     lam = share * lam_max(A, y)
     result = lasso(A, y, lam, device="cpu")
@@ -270,7 +270,7 @@ def test_the_host_waits_once_a_round(emulator):
 
 
 def test_slow_signals_start_again_on_the_decomposed_matrix(device, monkeypatch):
-    monkeypatch.setattr(solver, "_SMALL", 0)
+    monkeypatch.setattr(stages, "_SMALL", 0)
     A = matrix("ill-conditioned", 20, 24)
     y = measure(A, count=2)
     lam = [2, 0.05] * lam_max(A, y)

@@ -1,5 +1,6 @@
-"""LASSO, Group LASSO and Sparse Group LASSO."""
+"""LASSO, Group LASSO, Sparse Group LASSO and basis pursuit, which share one iteration."""
 
+from cuss.solvers.lasso.pursuit import basis_pursuit
 from cuss.solvers.lasso.solver import lasso
 
-__all__ = ["lasso"]
+__all__ = ["basis_pursuit", "lasso"]

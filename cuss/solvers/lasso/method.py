@@ -18,22 +18,41 @@ it is zero, the left side falls at a rate of at least `lam` as `t` grows, so it 
 An entry of `Bᴴθ` is forgiven its rounding error, which for a strong column can rival its whole bound.
 
 **The step.** It starts at `√(lam_max / lam)`. Ever more rarely, it then moves half way, on a log scale, to
-`BALANCE ‖Δx‖ / ‖√l Δθ‖`, where Δ is the change since the last time. Near the solution those are rounding
+`balance ‖Δx‖ / ‖√l Δθ‖`, where Δ is the change since the last time. Near the solution those are rounding
 errors, so their ratio is held within a factor `LEEWAY` of `‖x‖ / ‖√l θ‖`.
+
+**Basis pursuit** minimises `h(x)` subject to `B x = b`, with `lam = 1`. That only takes the 1 out of the
+denominator of `θ`. But the iterates then circle the solution, so they are anchored as Halpern proposed: `α`
+is 2, and after the `j`-th step since `τ` last changed, `v` and `q` go `1 / (j + 1)` of the way back to where
+they were then. With `r = b − B x`, the error is the largest of
+
+    ‖r / √l‖ / ‖b / √l‖,    ‖R⁻¹ r‖ / ‖y‖,    (|h(x) − Re(xᴴ Bᴴθ) / t| + |Re(θᴴ r)| / t) / h(x)
+
+The last is the gap `h(x) − Re(bᴴθ) / t`, in two parts that so cannot cancel. Every solution of `B x = b`
+has `‖x‖ ≥ Re(bᴴθ) / ‖Bᴴθ‖`. If there is none, that bound soon passes `FAR ‖b‖`, and the signal has stalled.
 """
 
 from dataclasses import dataclass
 
-from cuss.device import Array
+import numpy as np
+
+from cuss.device import Array, checks
 from cuss.solvers.lasso.groups import Groups
 
 ROUND = 10
-"""Iterations between tests of the gap. The last of them is not relaxed, so that `τ` can change."""
-RELAXATION = 1.8
-BALANCE = 0.6
+"""Iterations between tests of the gap. The last of them is not relaxed where `τ` may change."""
 LEEWAY = 10.0
 BACKOFF = 1.25
 """After a change of the step at iteration `k`, the next is due at `BACKOFF k`."""
+FIRST_THRESHOLD = 0.1
+"""Basis pursuit begins by shrinking a least-norm estimate by this share of its largest entry."""
+FAR = 1e3
+OVERTIME = 1.5
+PACE = 3.0
+"""Within `tol`, basis pursuit goes on while its error falls by `PACE` from iteration `k` to `OVERTIME k`."""
+PLATEAU = 20
+SPARSE = 0.8
+"""With under `SPARSE` non-zeros a row it waits `PLATEAU` times longer: a tiny entry is slow to join."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +75,16 @@ class Penalty:
     weight: Array
     """`(n,)`: equal within a group."""
     groups: Groups | None
+    constrained: bool
+    """Whether `B x = b` takes the place of the squared error."""
+
+    @property
+    def relaxation(self) -> float:
+        return 2.0 if self.constrained else 1.8
+
+    @property
+    def balance(self) -> float:
+        return 1.0 if self.constrained else 0.6
 
 
 @dataclass(frozen=True)
@@ -65,6 +94,13 @@ class Stop:
     """The largest gap to accept, as a share of the objective."""
     rounding: float
     """The relative error of a computed product. It is taken off `tol`, which so cannot be met by luck."""
+    aim: float
+    """At most `tol`. The error falls geometrically for a sparse solution, so more digits are cheap there."""
+
+    @classmethod
+    def check(cls, max_iter: int, tol: float, dtype: np.dtype, aim: float = 1.0) -> "Stop":
+        max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol, most=1)
+        return cls(max_iter, tol, 2 * float(np.finfo(dtype).eps), min(aim, tol))
 
     @property
     def round(self) -> int:

@@ -1,25 +1,17 @@
-"""`lasso`: its arguments, its units, and the choice of how to prepare the matrix."""
+"""`lasso`: its arguments, and its weights in the units of the iteration."""
 
 import math
-import threading
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cuss.device import Array, checks, is_sparse, real_dtype, to_backend
-from cuss.solvers.lasso import cpu, cuda
+from cuss.device import Array, real_dtype, to_backend
 from cuss.solvers.lasso.groups import Groups
-from cuss.solvers.lasso.method import ROUND, Batch, Penalty, Stop
-from cuss.solvers.lasso.system import System, deflate, diagonalise, normalise
+from cuss.solvers.lasso.method import Stop
+from cuss.solvers.lasso.stages import Stages, peaks
 from cuss.solvers.problem import Problem, Progress
-from cuss.solvers.result import Result, Status
+from cuss.solvers.result import Result
 
-# Limits on min(m, n) for an eigendecomposition: at once, and after the cheaper method has proved slow.
-_SMALL = 512
-_LARGE = 8192
-_MOST_ENTRIES_TO_DENSIFY = 1 << 20
 _LEAST_LAM = 1e-30
 
 
@@ -67,69 +59,14 @@ def lasso(
         raise ValueError("lam is 0, and so is group_lam; one must be positive (or use least squares)")
     if tol is None:
         tol = 1e-4 if real_dtype(problem.dtype) == np.float32 else 1e-6
-    rounding = 2 * float(np.finfo(problem.dtype).eps)
-    stop = Stop(
-        checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol, most=1), rounding
-    )
-    solver = _Solver(problem, None if groups is None else Groups.check(groups, n))
-    bytes_per_signal = (10 * n + 14 * m) * problem.dtype.itemsize
-    return problem.run(lambda y, rows: solver.solve(y, lams[:, rows], stop), bytes_per_signal, progress)
+    stop = Stop.check(max_iter, tol, problem.dtype)
+    stages = Stages(problem.A, problem, None if groups is None else Groups.check(groups, n))
+    # Above this ceiling the answer is zero whatever the signal, and products with lam could overflow.
+    ceiling = 2 * math.sqrt(m * n)
 
+    def solve(y: Array, rows: slice) -> Result:
+        xp, size = problem.xp, peaks(y)
+        scaled = xp.clip(xp.asarray(lams[:, rows] / stages.unit) / size.T, _LEAST_LAM, ceiling)
+        return stages.solve(y, size, to_backend(scaled, xp, size.dtype), stop)
 
-class _Solver:
-    """What the pieces of a batch share."""
-
-    def __init__(self, problem: Problem, groups: Groups | None) -> None:
-        self.xp, self.real = problem.xp, real_dtype(problem.dtype)
-        self.A, scale = normalise(problem.A, groups, self.xp, problem.dtype)
-        if self.xp is not np and self.A.dtype != problem.dtype:
-            self.A = self.A.astype(problem.dtype)  # or CuPy would convert it in every product
-        self.unit = float(scale.max())
-        self.penalty = Penalty((self.unit / scale).astype(self.real), groups)
-        self._prepared: dict[object, tuple[System, Callable[[Batch, Stop], Result]]] = {}
-        self._lock = threading.Lock()
-
-    def solve(self, y: Array, lams: np.ndarray, stop: Stop) -> Result:
-        """Solve in units where the largest column and the largest measurement are 1."""
-        xp = self.xp
-        size = abs(y).max(axis=1)
-        size = xp.where(size > 0, size, 1).astype(self.real)[:, None]
-        # Above this ceiling the answer is zero whatever the signal, and products with lam could overflow.
-        ceiling = 2 * math.sqrt(math.prod(self.A.shape))
-        scaled = xp.clip(xp.asarray(lams / self.unit) / size.T, _LEAST_LAM, ceiling)
-        result = self._in_stages(y / size, to_backend(scaled, xp, self.real), stop)
-        x = result.x
-        x *= xp.asarray(self.penalty.weight / self.unit)
-        x *= size
-        status = xp.where(xp.isfinite(x).all(axis=1), result.status, Status.DIVERGED.value)
-        return Result(x, status.astype(np.int8), result.iterations)
-
-    def _in_stages(self, y: Array, lams: Array, stop: Stop) -> Result:
-        """Decompose a large matrix only for signals that have already cost about as much without it."""
-        side = min(self.A.shape)
-        if side > _LARGE or (is_sparse(self.A) and math.prod(self.A.shape) > _MOST_ENTRIES_TO_DENSIFY):
-            return self._iterate(deflate, y, lams, stop)
-        if side <= _SMALL:
-            return self._iterate(diagonalise, y, lams, stop)
-        patience = ROUND * (side // (2 * ROUND))
-        if stop.max_iter < 2 * patience:
-            return self._iterate(deflate, y, lams, stop)
-        result = self._iterate(deflate, y, lams, replace(stop, max_iter=patience))
-        slow = self.xp.flatnonzero(~result.converged)
-        if len(slow):
-            rest = replace(stop, max_iter=stop.max_iter - patience)
-            again = self._iterate(diagonalise, y[slow], lams[:, slow], rest)
-            result.x[slow], result.status[slow] = again.x, again.status
-            result.iterations[slow] += again.iterations
-        return result
-
-    def _iterate(self, prepare: Callable[[Array], System], y: Array, lams: Array, stop: Stop) -> Result:
-        with self._lock:
-            if prepare not in self._prepared:
-                system = prepare(self.A)
-                self._prepared[prepare] = (
-                    system,
-                    (cpu if self.xp is np else cuda).Solver(system, self.penalty),
-                )
-        system, solver = self._prepared[prepare]
-        return solver(Batch(*(to_backend(a, self.xp) for a in (system.rotate(y), lams[0], lams[1]))), stop)
+    return problem.run(solve, stages.bytes_per_signal, progress)
