@@ -3,14 +3,29 @@
 import importlib
 from types import ModuleType
 
-from cuss import matrices, metrics, priors
+from cuss import matrices, metrics, priors, theory
 from cuss.io import load, save
 from cuss.matrices import measure
-from cuss.solvers import Result, Status, amp, lasso
+from cuss.solvers import Result, Status, amp, basis_pursuit, csbp, lasso, lm2
 
 __version__ = "0.1.0"
 
-__all__ = ["Result", "Status", "amp", "lasso", "load", "matrices", "measure", "metrics", "priors", "save"]
+__all__ = [
+    "Result",
+    "Status",
+    "amp",
+    "basis_pursuit",
+    "csbp",
+    "lasso",
+    "lm2",
+    "load",
+    "matrices",
+    "measure",
+    "metrics",
+    "priors",
+    "save",
+    "theory",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -42,6 +42,6 @@ def test_a_module_imports_only_from_its_own_package_and_from_below():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, cuss; cuss.priors, cuss.matrices; print(*sys.modules)"
+    code = "import sys, cuss; cuss.priors, cuss.matrices, cuss.theory; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert not {"torch", "cupy", "matplotlib", "scipy", "distributed"} & set(loaded)

@@ -1,9 +1,10 @@
 """Files on the command line: `FILE:NAME`, the flags for text, signals as rows or columns, and outputs."""
 
+import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +77,9 @@ def read_matrix(source: Source) -> Array:
     return checks.matrix(str(source), source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1))
 
 
-def read_signals(source: Source, m: int, layout: str | None) -> tuple[np.ndarray, str]:
+def read_signals(
+    source: Source, m: int, layout: str | None, allow_nan: bool = False
+) -> tuple[np.ndarray, str]:
     """Measurements as `(..., m)`, and whether the file holds them as "rows" or as "columns"."""
     y = source.load(fits=lambda shape: bool(_layouts(shape, m)))
     y = y.toarray() if is_sparse(y) else y
@@ -88,22 +91,27 @@ def read_signals(source: Source, m: int, layout: str | None) -> tuple[np.ndarray
         raise ValueError(f"{found}, so its signals are {possible[0]}, not {layout} as --signals says")
     if not layout and len(possible) > 1 and y.size > m:
         raise ValueError(f"{found}; say which way its signals lie, with --signals rows or --signals columns")
-    checks.finite(str(source), y)
+    checks.finite(str(source), np.where(np.isnan(y), 0, y) if allow_nan else y)
     layout = layout or possible[-1]
     return (np.moveaxis(y, 0, -1) if layout == "columns" else y), layout
 
 
-def read_graphs(degrees: tuple[int, ...], chains: tuple[int, ...], base: Source | None) -> list[Protograph]:
-    """The regular graph, a coupled one for each chain length, or the base matrix in a file."""
+def read_graphs(degrees: Sequence[int], chains: Sequence[int], base: Source | None) -> dict[str, Protograph]:
+    """By name: the regular graph, a coupled one for each chain length, or the base matrix in a file."""
     if base and (degrees or chains):
-        raise ValueError("--base gives the whole graph; leave out the degrees and --chain")
+        raise ValueError("--base gives the whole graph; it goes with neither DL and DR nor --chain")
     if base:
-        matrix = base.load(fits=lambda shape: len(shape) in (1, 2))
-        return [Protograph(matrix[None] if matrix.ndim == 1 else matrix)]
+        counts = base.load(fits=lambda shape: len(shape) <= 2 and math.prod(shape) > 1)
+        try:
+            # A file of one line is one check.
+            return {str(base): Protograph(counts.reshape(1, -1) if counts.ndim < 2 else counts)}
+        except ValueError as error:
+            raise ValueError(f"{base}: {error}") from None
     if len(degrees) != 2:
-        raise ValueError("the graph is missing; give its two degrees, as in 4 8, or --base FILE")
+        raise ValueError("give the degrees DL and DR, as in 4 8, or --base FILE")
     dl, dr = degrees
-    return [Protograph.coupled(dl, dr, chain) for chain in chains] or [Protograph.regular(dl, dr)]
+    coupled = {f"({dl}, {dr}, {chain})": Protograph.coupled(dl, dr, chain) for chain in chains}
+    return coupled or {f"({dl}, {dr})": Protograph.regular(dl, dr)}
 
 
 def check_distinct(outputs: list[str | None], inputs: list[Source]) -> None:

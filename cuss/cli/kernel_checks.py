@@ -37,11 +37,24 @@ def _lasso(device: str) -> Array:
     return cuss.lasso(*_problem(), lam=2, device=device).x
 
 
+def _on_a_graph(solver: Callable[..., cuss.Result], **keywords: object) -> Callable[[str], Array]:
+    def compute(device: str) -> Array:
+        H = cuss.matrices.regular(3, 6, 24, seed=0, entries="continuous")
+        return solver(H, cuss.measure(H, _PRIOR.sample(24, seed=1)), device=device, **keywords).x
+
+    return compute
+
+
 CHECKS: dict[str, Callable[[str], Array]] = {
     "random draws": _draws,
     "amp, resident": _resident_amp,
     "amp, streaming": _streaming_amp,
     "lasso": _lasso,
+    "basis pursuit": _on_a_graph(cuss.basis_pursuit),
+    "lm2": _on_a_graph(cuss.lm2),
+    "csbp, densities": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, points=32, max_iter=4),
+    "csbp, Gaussians": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, messages="gaussian"),
+    "density evolution": lambda device: cuss.theory.lm2_exit([[4, 4]], [0.1, 0.3], device=device),
 }
 
 

@@ -36,7 +36,7 @@ def matrix(
     entries = entries or ("ones" if output.lower().endswith(".alist") else "signs")
     source = files.Source.parse(base, text) if base else None
     files.check_distinct([output], [source] if source else [])
-    (graph,) = files.read_graphs(degrees, () if chain is None else (chain,), source)
+    (graph,) = files.read_graphs(degrees, () if chain is None else (chain,), source).values()
     if sbb:
         if base:
             raise ValueError("--sbb takes its row weight from DR; give the degrees in place of --base")

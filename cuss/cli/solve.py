@@ -13,11 +13,11 @@ from cuss.cli.console import FAILED, counted, device_option, note, progress_bar
 from cuss.device import Array, checks, is_sparse, select
 from cuss.matrices.bases import BASES, from_coefficients, in_basis
 from cuss.metrics import energies
-from cuss.priors import BernoulliGaussian
+from cuss.priors import BernoulliGaussian, GaussianMixture, Prior
 from cuss.solvers import SOLVERS
 from cuss.solvers.result import Result, Status
 
-_KEYWORDS = {"sparsity": "prior", "signal_var": "prior", "group_size": "groups"}
+_KEYWORDS = {"sparsity": "prior", "signal_var": "prior", "small_var": "prior", "group_size": "groups"}
 """The solver's keyword for each option that is not named after it."""
 
 _FAILURES = {
@@ -40,11 +40,15 @@ _FAILURES = {
 @click.option("--solver", type=click.Choice(list(SOLVERS)), default="amp", show_default=True)
 @click.option("--sparsity", type=float, help="Share of non-zeros, for a fixed prior.  [default: learned]")
 @click.option("--signal-var", type=float, help="Their variance.  [default: from the measurements' energy]")
-@click.option("--noise-var", type=float, help="Noise variance per measurement.  [default: learned]")
+@click.option("--small-var", type=float, help="The variance of the other entries.  [default: 0]")
+@click.option("--noise-var", type=float, help="Noise variance per measurement.  [default: learned, or 0]")
 @click.option("--lam", type=float, help="Weight of the l1 penalty.")
 @click.option("--group-lam", type=float, help="Weight of the group penalty.")
 @click.option("--groups", metavar="FILE", help="A group label for each column of the matrix.")
 @click.option("--group-size", type=click.IntRange(1), metavar="N", help="Group every N adjacent columns.")
+@click.option("--messages", type=click.Choice(["density", "gaussian"]), help="What csbp passes.")
+@click.option("--peel", is_flag=True, default=None, help="Use the stronger rules of lm2.")
+@click.option("--erased", is_flag=True, default=None, help="For lm2, NaN marks an erased measurement.")
 @click.option("--max-iter", type=int, help="Most iterations for a signal.")
 @click.option("--tol", type=float, help="Tolerance of the solver's stopping rule.")
 @device_option
@@ -78,7 +82,7 @@ def solve(
     place = "the CPU" if select(device) is np else "the GPU"
 
     A = files.read_matrix(sources[0])
-    y, layout = files.read_signals(sources[1], A.shape[0], signals)
+    y, layout = files.read_signals(sources[1], A.shape[0], signals, allow_nan="erased" in options)
     files.check_shape(output, (*y.shape[:-1], A.shape[1]))
     sensing = in_basis(A, basis) if basis else A
     keywords = _keywords(options, sensing, y)
@@ -111,8 +115,9 @@ def _check_options(solver: str, options: dict[str, Any]) -> None:
             raise ValueError(
                 f"--solver {solver} needs {_flag('sparsity' if keyword == 'prior' else keyword)}"
             )
-    if "signal_var" in options and "sparsity" not in options:
-        raise ValueError("--signal-var needs --sparsity")
+    for name in ("signal_var", "small_var"):
+        if name in options and "sparsity" not in options:
+            raise ValueError(f"{_flag(name)} needs --sparsity")
     if "groups" in options and "group_size" in options:
         raise ValueError("--groups and --group-size both set the groups; give one of them")
     if ("groups" in keywords.values()) != ("group_lam" in options):
@@ -133,7 +138,11 @@ def _keywords(options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any
     keywords = {name: value for name, value in options.items() if name not in _KEYWORDS}
     n = A.shape[1]
     if "sparsity" in options:
-        keywords["prior"] = _prior(options["sparsity"], options.get("signal_var"), A, y)
+        keywords["prior"] = _prior(
+            options["sparsity"], options.get("signal_var"), options.get("small_var"), A, y
+        )
+    if "erased" in options:
+        keywords["erased"] = np.isnan(y)
     if "group_size" in options:
         keywords["groups"] = np.arange(n) // min(options["group_size"], n)
     if "groups" in options:
@@ -142,7 +151,7 @@ def _keywords(options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any
     return keywords
 
 
-def _prior(sparsity: float, variance: float | None, A: Array, y: np.ndarray) -> BernoulliGaussian:
+def _prior(sparsity: float, variance: float | None, small: float | None, A: Array, y: np.ndarray) -> Prior:
     if not 0 < sparsity <= 1:
         raise ValueError(
             f"--sparsity is {sparsity}; it must be a share of the entries, above 0 and at most 1"
@@ -151,7 +160,12 @@ def _prior(sparsity: float, variance: float | None, A: Array, y: np.ndarray) -> 
         # E‖y‖² = sparsity · variance · ‖A‖², but for the noise. Zeros leave the scale open.
         measured, gain = _energy(y) * y.shape[-1] / y.size, _energy(A)
         variance = measured / (sparsity * gain) if measured and gain else 1
-    return BernoulliGaussian(sparsity, checks.real("--signal-var", variance))
+    variance = checks.real("--signal-var", variance)
+    if small:
+        return GaussianMixture(
+            [1 - sparsity, sparsity], [checks.real("--small-var", small, most=variance), variance]
+        )
+    return BernoulliGaussian(sparsity, variance)
 
 
 def _energy(array: Array) -> float:
@@ -164,6 +178,8 @@ def _outcome(result: Result) -> str:
     if not any(failures.values()):
         return f"{total} converged within {counted(int(result.iterations.max()), 'iteration')}"
     causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items() if count)
+    if result.verified is not None:
+        causes += f"; {int((~result.verified).sum()):,} entries are unverified, and written as 0"
     return f"{sum(failures.values()):,} of {total} did not converge ({causes})"
 
 

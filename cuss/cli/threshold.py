@@ -9,13 +9,11 @@ from cuss import theory
 from cuss.cli import files
 from cuss.cli.console import FAILED, device_option
 from cuss.device import checks
-from cuss.matrices.protograph import Protograph
 from cuss.theory.density import PRECISION
 
 
 @click.command()
-@click.argument("dl", type=int, required=False)
-@click.argument("dr", type=int, required=False)
+@click.argument("degrees", nargs=-1, type=int, metavar="[DL DR]")
 @click.option("--chain", "chains", multiple=True, metavar="N[,N...]", help="Couple this many positions.")
 @click.option("--base", metavar="FILE", help="A base matrix of edge counts, in place of DL and DR.")
 @click.option(
@@ -31,8 +29,7 @@ from cuss.theory.density import PRECISION
 @device_option
 @files.text_options()
 def threshold(
-    dl: int | None,
-    dr: int | None,
+    degrees: tuple[int, ...],
     chains: tuple[str, ...],
     base: str | None,
     channel: str,
@@ -49,26 +46,18 @@ def threshold(
     """
     if channel == "bec" and erasure is not None:
         raise ValueError("--channel bec finds the erasure probability itself; it does not take --erasure")
-    if base is not None:
-        if dl is not None or chains:
-            raise ValueError("--base gives the whole graph; it goes with neither DL and DR nor --chain")
-        graphs = [_read(files.Source.parse(base, text))]
-    elif dl is None or dr is None:
-        raise ValueError("give the degrees DL and DR, as in `cuss threshold 4 8`, or --base FILE")
-    elif chains:
-        graphs = [(f"({dl}, {dr}, {n})", Protograph.coupled(dl, dr, n)) for n in _lengths(chains)]
-    else:
-        graphs = [(f"({dl}, {dr})", Protograph.regular(dl, dr))]
+    source = files.Source.parse(base, text) if base else None
+    graphs = files.read_graphs(degrees, _lengths(chains), source)
 
     keywords: dict[str, Any] = {"precision": precision, "max_iter": max_iter, "device": device}
     if channel == "lm2":
         keywords["erasure"] = checks.real("--erasure", erasure or 0, 0, 1)
     find = theory.lm2_threshold if channel == "lm2" else theory.bec_threshold
-    found = find([graph for _, graph in graphs], **keywords)
+    found = find(list(graphs.values()), **keywords)
 
     digits = 1 - math.floor(math.log10(precision))
     rows = [("graph", "sampling ratio", f"{channel} threshold", "precision")]
-    for i, (name, graph) in enumerate(graphs):
+    for i, (name, graph) in enumerate(graphs.items()):
         rows.append((name, f"{graph.sampling_ratio:.6f}", *_rounded(found[i], max(digits, 4))))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -80,18 +69,9 @@ def threshold(
 def _lengths(chains: tuple[str, ...]) -> list[int]:
     given = ",".join(chains)
     try:
-        return [int(length) for length in given.split(",")]
+        return [int(length) for length in given.split(",")] if chains else []
     except ValueError:
         raise ValueError(f"--chain is {given!r}; it must be whole numbers, with commas between") from None
-
-
-def _read(source: files.Source) -> tuple[str, Protograph]:
-    base = source.load(fits=lambda shape: len(shape) <= 2 and math.prod(shape) > 1)
-    try:
-        # A file of one line is one check.
-        return str(source), Protograph(base.reshape(1, -1) if base.ndim < 2 else base)
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
 
 
 def _rounded(value: theory.Threshold, digits: int) -> tuple[str, str]:

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 
 from cuss.solvers.amp import amp
-from cuss.solvers.lasso import lasso
+from cuss.solvers.csbp import csbp
+from cuss.solvers.lasso import basis_pursuit, lasso
+from cuss.solvers.lm2 import lm2
 from cuss.solvers.result import Result, Status
 
-SOLVERS: dict[str, Callable[..., Result]] = {"amp": amp, "lasso": lasso}
+SOLVERS: dict[str, Callable[..., Result]] = {
+    solver.__name__: solver for solver in (amp, lasso, basis_pursuit, csbp, lm2)
+}
 """The solvers that the command line and sweep files can name."""
 
-__all__ = ["SOLVERS", "Result", "Status", "amp", "lasso"]
+__all__ = ["SOLVERS", "Result", "Status", "amp", "basis_pursuit", "csbp", "lasso", "lm2"]

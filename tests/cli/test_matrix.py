@@ -23,8 +23,27 @@ def test_a_base_matrix_and_the_sbb_ensemble(run):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("4 6 --lift 9", "multiple of dl"), ("4 8 --lift 2", "size is 2"), ("4 --lift 9", "two degrees")],
+    [("4 6 --lift 9", "multiple of dl"), ("4 8 --lift 2", "size is 2"), ("4 --lift 9", "give the degrees")],
 )
 def test_refusals(run, arguments, message):
     result = run(f"matrix {arguments} -o H.mtx")
     assert result.exit_code == 2 and message in result.stderr and not Path("H.mtx").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "lm2",
+        "lm2 --peel --erased",
+        "basis_pursuit",
+        "csbp --sparsity 0.05 --small-var 1e-14 --messages gaussian",
+    ],
+)
+def test_solving_on_a_written_matrix(run, options):
+    run("matrix 4 8 --chain 4 --lift 40 -o H.mtx")
+    x = cuss.priors.BernoulliGaussian(0.05).sample(320, seed=0)
+    y = cuss.measure(cuss.load("H.mtx"), x)
+    y[7] = np.nan if "erased" in options else y[7]
+    np.savetxt("y.csv", y)
+    assert run(f"solve H.mtx y.csv -o x.npy --solver {options}").exit_code == 0
+    np.testing.assert_allclose(np.load("x.npy").ravel(), x, atol=1e-5)

@@ -12,7 +12,10 @@ import cuss
 from cuss.device import select, to_host
 from cuss.solvers import SOLVERS, problem
 
-REQUIRED = {"lasso": {"lam": 0.1}}
+REQUIRED = {
+    "lasso": {"lam": 0.1},
+    "csbp": {"prior": cuss.priors.BernoulliGaussian(0.1), "noise_var": 0.01, "messages": "gaussian"},
+}
 A = cuss.matrices.gaussian(8, 12, seed=0)
 Y = cuss.measure(A, np.eye(12)[:6])
 

@@ -143,3 +143,11 @@ def test_csv_has_the_axes_first_and_keeps_text_as_text(study, tmp_path):
     ]
     text = sweep.run(small(solver=solvers), tmp_path / "text.db").to_csv()
     assert [row["solver.label"] for row in csv.DictReader(io.StringIO(text))] == ["'=1+1", labels[1]]
+
+
+def test_sparse_ensembles_and_their_solvers(run):
+    matrices = [{"kind": "coupled", "dl": 4, "dr": 8, "chain": 4}, {"kind": "regular", "dl": 4, "dr": 8}]
+    solvers = [{"name": ["lm2", "basis_pursuit"]}, {"name": "csbp", "messages": "gaussian"}]
+    table = run(trials=3, signal_n=400, signal_p=0.05, matrix=matrices, solver=solvers, tuning_trials=1)
+    assert table["success_rate"] == [1] * 6
+    assert table["sampling_ratio"] == [7 / 8] * 3 + [1 / 2] * 3
