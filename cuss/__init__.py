@@ -6,7 +6,7 @@ from types import ModuleType
 from cuss import matrices, metrics, priors, theory
 from cuss.io import load, save
 from cuss.matrices import measure
-from cuss.solvers import Result, Status, amp, basis_pursuit, csbp, lasso, lm2
+from cuss.solvers import Result, Status, amp, basis_pursuit, csbp, lasso, lm2, mmse_on_support
 
 __version__ = "0.1.0"
 
@@ -22,6 +22,7 @@ __all__ = [
     "matrices",
     "measure",
     "metrics",
+    "mmse_on_support",
     "priors",
     "save",
     "theory",
@@ -30,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The upper layers load when they are first used."""
-    if name in ("sweep", "plot"):
+    if name in ("learn", "sweep", "plot"):
         return importlib.import_module(f"cuss.{name}")
     raise AttributeError(f"module 'cuss' has no attribute {name!r}")

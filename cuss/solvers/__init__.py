@@ -6,6 +6,7 @@ from cuss.solvers.amp import amp
 from cuss.solvers.csbp import csbp
 from cuss.solvers.lasso import basis_pursuit, lasso
 from cuss.solvers.lm2 import lm2
+from cuss.solvers.mmse import mmse_on_support
 from cuss.solvers.result import Result, Status
 
 SOLVERS: dict[str, Callable[..., Result]] = {
@@ -13,4 +14,4 @@ SOLVERS: dict[str, Callable[..., Result]] = {
 }
 """The solvers that the command line and sweep files can name."""
 
-__all__ = ["SOLVERS", "Result", "Status", "amp", "basis_pursuit", "csbp", "lasso", "lm2"]
+__all__ = ["SOLVERS", "Result", "Status", "amp", "basis_pursuit", "csbp", "lasso", "lm2", "mmse_on_support"]

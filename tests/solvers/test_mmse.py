@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+import cuss
+from cuss.priors import BernoulliGaussian
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_it_is_the_gaussian_posterior_for_supports_of_every_size(dtype, device):
+    A, y = cuss.matrices.gaussian(4, 7, dtype, seed=0), cuss.matrices.gaussian(8, 4, dtype, seed=1)
+    support, spread = np.tri(8, 7, -1, dtype=bool), np.linspace(0.5, 2, 7)
+    result = cuss.mmse_on_support(A, y, support, 0.3, spread, device=device)
+    for i, prior in enumerate(map(np.diag, support * spread)):
+        gain = prior @ A.conj().T @ np.linalg.inv(A @ prior @ A.conj().T + 0.3 * np.eye(4))
+        np.testing.assert_allclose(result.x[i], gain @ y[i], atol=1e-12)
+        np.testing.assert_allclose(result.variance[i], np.diag(prior - gain @ A @ prior).real, atol=1e-12)
+
+
+def test_without_noise_it_is_exact_in_any_units():
+    A, x = (
+        cuss.matrices.gaussian(12, 40, "complex64", 0),
+        BernoulliGaussian(0.1).sample((9, 40), "complex64", 1),
+    )
+    result = cuss.mmse_on_support(A * 1e-12, cuss.measure(A * 1e-12, x), x != 0, 0)
+    assert result.x.dtype == np.complex64 and result.converged.all()
+    np.testing.assert_allclose(result.x, x, atol=1e-5)
+
+
+@pytest.mark.parametrize(("support", "message"), [([0.2, 1, 0], "must be a mask"), ([0, 2], "has shape")])
+def test_a_support_is_a_mask(support, message):
+    with pytest.raises(ValueError, match=message):
+        cuss.mmse_on_support(np.eye(3), np.ones(3), support, 0.1)
