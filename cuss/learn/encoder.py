@@ -1,0 +1,49 @@
+"""The paper's encoder: `y = A x + noise` in real arithmetic, with pilots of a fixed power."""
+
+import math
+
+import numpy as np
+import torch
+
+from cuss.device import to_host
+from cuss.learn.job import Job
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, job: Job, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.recipe = job.recipe
+        self.length = math.sqrt(job.m) * job.units.matrix_factor
+        # A row for each device, and a last axis for the real and imaginary part.
+        shape = (job.n, job.m, job.parts)
+        if job.matrix is None:
+            start = rng.standard_normal(shape) / math.sqrt(job.parts)
+        else:
+            A = to_host(job.matrix).T.astype(complex) * job.units.matrix_factor
+            start = np.stack([A.real, A.imag][: job.parts], axis=-1)
+        self.pilots = torch.nn.Parameter(torch.tensor(start, dtype=torch.float32), job.matrix is None)
+
+    def matrix(self) -> torch.Tensor:
+        """`A`, in the decoder's units. Normalising here lets the gradient see the power constraint."""
+        pilots: torch.Tensor = self.pilots
+        if pilots.requires_grad:
+            pilots = pilots * (self.length * pilots.square().sum((1, 2), keepdim=True).rsqrt())
+        return (torch.view_as_complex(pilots) if pilots.shape[2] == 2 else pilots[..., 0]).T
+
+    def forward(self, A: torch.Tensor, x: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        """Equations (2) and (3), as one product."""
+        dtype, rows = precision(self), A.T
+        if x.is_complex():
+            rows = as_reals(torch.stack([rows, 1j * rows], dim=1).flatten(0, 1))
+        y = (as_reals(x).to(dtype) @ rows.to(dtype)).float()
+        return noise + (torch.view_as_complex(y.unflatten(1, (-1, 2))) if x.is_complex() else y)
+
+
+def as_reals(values: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(values).flatten(1) if values.is_complex() else values
+
+
+def precision(module: torch.nn.Module) -> torch.dtype:
+    """The type of a module's products."""
+    recipe = vars(module)["recipe"]
+    return torch.bfloat16 if module.training and recipe.bfloat16 else torch.float32

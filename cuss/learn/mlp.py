@@ -1,0 +1,60 @@
+"""The paper's decoder, on NumPy or CuPy: `Θ₃ relu(Θ₂ relu(Θ₁ y + b₁) + b₂) + b₃`. `mlp_torch` is the twin.
+
+The real and imaginary parts of `y` alternate, and the matrices are stored as `(inputs, outputs)`.
+"""
+
+from cuss.device import Array, namespace, real_dtype
+from cuss.learn.recipe import Recipe
+
+RECIPES = {
+    "default": Recipe(
+        steps=4000,
+        batch=1024,
+        learning_rate=0.01,
+        muon_rate=0.02,
+        width=256,
+        align=True,
+        reuse=4,
+        bfloat16=True,
+    ),
+    "paper": Recipe(
+        steps=10**9,
+        batch=128,
+        learning_rate=0.001,
+        width=256,
+        decay=False,
+        rescale=False,
+        patience=5,
+        epochs=True,
+    ),
+}
+
+SOFTENING = 0.01
+"""Added to `|y₀|²` in `aligned`, so that the map stays smooth where the phase of `y₀` means nothing."""
+
+
+def shapes(recipe: Recipe, m: int, n: int, parts: int) -> dict[str, tuple[int, ...]]:
+    q = recipe.width
+    return {"w1": (parts * m, q), "b1": (q,), "w2": (q, q), "b2": (q,), "w3": (q, n), "b3": (n,)}
+
+
+def footprint(recipe: Recipe, m: int, n: int) -> int:
+    return 4 * m + 2 * recipe.width + 3 * n
+
+
+def aligned(y: Array) -> Array:
+    """Turn each signal so that its first measurement is positive. This takes torch tensors too."""
+    first = y[:, :1]
+    turn = first.conj()
+    return y * (turn * ((first * turn).real + SOFTENING) ** -0.5)
+
+
+def logits(recipe: Recipe, weights: dict[str, Array], y: Array, A: Array, noise_var: float) -> Array:
+    xp = namespace(y)
+    values = (aligned(y) if recipe.align else y).view(real_dtype(y.dtype))
+    for layer in "123":
+        values = values @ weights["w" + layer]
+        values += weights["b" + layer]
+        if layer != "3":
+            xp.maximum(values, 0, out=values)
+    return values

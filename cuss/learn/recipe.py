@@ -1,0 +1,59 @@
+"""How a network is built and trained. Each decoder has its own defaults, and a model file keeps them all."""
+
+import math
+from dataclasses import dataclass
+
+from cuss.device import checks
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A field that is added later needs a default under which older model files mean what they did."""
+
+    steps: int
+    batch: int
+    learning_rate: float
+    """Adam's, at its peak."""
+    width: int = 1
+    """Neurons in a hidden layer."""
+    muon_rate: float = 0.0
+    """The peak rate of the layers that take orthogonalised steps. At 0 they are left to Adam."""
+    decay: bool = True
+    """Whether the rates warm up and then fall to zero."""
+    align: bool = False
+    """Whether the common phase, or sign, of `y` is taken out before the decoder."""
+    rescale: bool = True
+    """Whether the decoder sees `y` at unit power. Otherwise it sees the paper's: `x` and `A` at unit power."""
+    bfloat16: bool = False
+    """Whether the products of a training step are rounded to 16 bits. Weights and detection never are."""
+    reuse: int = 1
+    """How many steps a drawn signal serves. Its channels get new phases each time."""
+    examples: int = 0
+    """How many signals are drawn from a prior, once. At 0 there are always fresh ones."""
+    patience: int = 0
+    """Stop after this many validations in a row bring no lower loss. At 0, take all the steps."""
+    epochs: bool = False
+    """Whether to validate once per pass over the examples, and set the threshold on these."""
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch", "width", "reuse"):
+            object.__setattr__(self, name, checks.integer(name, getattr(self, name), most=10**12))
+        for name in ("examples", "patience"):
+            object.__setattr__(self, name, checks.integer(name, getattr(self, name), 0, 10**12))
+        for name in ("learning_rate", "muon_rate"):
+            object.__setattr__(self, name, checks.real(name, getattr(self, name), most=1))
+        if self.learning_rate == 0:
+            raise ValueError("learning_rate is 0; it must be above 0")
+        for name in ("decay", "align", "rescale", "bfloat16", "epochs"):
+            check_flag(name, getattr(self, name))
+
+    def pace(self, step: int) -> float:
+        """The share of the peak rates at a step, which counts from 0."""
+        if not self.decay:
+            return 1.0
+        return min((step + 1) / math.ceil(self.steps / 50), 1.0, (1 - step / self.steps) / 0.8)
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} is {value!r}; it must be True or False")
