@@ -47,13 +47,17 @@ def draw_curves(
     *,
     log_x: bool | None = None,
     legend: bool = True,
+    order: Sequence[str] = (),
 ) -> None:
-    """A curve for each combination of the other axes. On a log scale, a zero is drawn at its upper bound."""
+    """A curve for each combination of the other axes. On a log scale, a zero is drawn at its upper bound.
+
+    `order` lists solvers in the order of their colours, so that several panels can agree.
+    """
     refuse_unknown("measure", [y], MEASURES)
     x = x or _longest_axes(table, 1)[0]
     groups = _groups(table, [x], MOST_CURVES, "curves")
     logarithmic = y not in _LINEAR and any(row[y] > 0 or row.get(f"{y}_high", 0) > 0 for row in table.rows)
-    kinds = list(dict.fromkeys(_solver(rows[0]) for rows in groups.values()))
+    kinds = list(dict.fromkeys([*order, *(_solver(rows[0]) for rows in groups.values())]))
     drawn = dict.fromkeys(kinds, 0)
     for number, (name, rows) in enumerate(groups.items()):
         kind = _solver(rows[0])

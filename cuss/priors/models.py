@@ -38,6 +38,14 @@ class Prior:
             raise ValueError(f"group_size is {size}; it must divide the signal's length, {n}")
         return self._mixture
 
+    def active_power(self, n: int) -> np.ndarray:
+        """`E|x|²` of each entry, given that it is active: `(n,)`."""
+        mixture = self.mixture(n)
+        shares = np.exp(mixture.log_weights[1:] - mixture.log_weights[1:].max(axis=0))
+        return np.broadcast_to((shares * mixture.variances[1:]).sum(axis=0) / shares.sum(axis=0), (n, 1))[
+            :, 0
+        ]
+
     def sample(
         self,
         shape: int | Sequence[int],

@@ -72,7 +72,17 @@ def mmse_on_support(
 def _unit_posterior(columns: Array, y: Array, noise: Array) -> tuple[Array, Array]:
     """For entries of variance 1, whose columns are `(signals, size, m)`."""
     xp = namespace(y)
-    # An SVD is sound for any size of support and any noise, where the normal equations are not.
+    gram = columns.conj() @ columns.transpose(0, 2, 1)
+    if not (noise > 1e-8 * xp.einsum("sii->s", gram).real).all():
+        return _by_svd(columns, y, noise)
+    inverse = xp.linalg.inv(gram + noise[:, None, None] * xp.eye(gram.shape[1]))
+    mean = inverse @ (columns.conj() @ y[:, :, None])
+    return mean[:, :, 0], noise[:, None] * xp.einsum("sii->si", inverse).real
+
+
+def _by_svd(columns: Array, y: Array, noise: Array) -> tuple[Array, Array]:
+    """Ten times slower, and sound where there is too little noise to condition the normal equations."""
+    xp = namespace(y)
     U, values, Vh = xp.linalg.svd(columns.transpose(0, 2, 1), full_matrices=False)
     squares = values**2
     total = xp.where(values > 1e-13 * values[:, :1], squares + noise[:, None], np.inf)

@@ -3,14 +3,17 @@
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuss import learn
 from cuss.device import Array, checks, is_sparse, select, to_backend
 from cuss.matrices import measure
+from cuss.metrics import energies
 from cuss.priors import Prior
-from cuss.solvers import Result
+from cuss.solvers import Result, mmse_on_support
 from cuss.sweep.files import File
 from cuss.sweep.parts import (
     ASSUMED_PRIOR,
@@ -23,10 +26,11 @@ from cuss.sweep.parts import (
     Best,
     Part,
     parameters,
+    refuse_unknown,
 )
 from cuss.sweep.point import Point, content_hash
 
-_TUNING, _FRESH = 1, 2
+_TUNING, _FRESH, _TRAINING = 1, 2, 3
 """Appended to the seed, these name further independent streams."""
 
 _last_matrix: dict[str, Array] = {}
@@ -40,8 +44,9 @@ class Trials(NamedTuple):
 
 
 class Experiment:
-    def __init__(self, point: Point, device: str | None) -> None:
+    def __init__(self, point: Point, device: str | None, model: bytes | None = None) -> None:
         self.point, self.xp = point, select(device)
+        self.model = model and learn.from_bytes(model)
         self.device = "cpu" if self.xp is np else "cuda"
         self.prior: Prior | None = None
         if isinstance(point.signal.selected, File):
@@ -67,6 +72,8 @@ class Experiment:
 
     def matrix(self, seed: list[int]) -> Array:
         """The matrix of that seed, in the signals' precision. The last one built is kept."""
+        if self.model:
+            return to_backend(self.model.matrix, self.xp)
         name = content_hash([self.point.matrix, self.point.n, self.dtype.name, self.device, seed])
         if (A := _last_matrix.get(name)) is None:
             _last_matrix.clear()
@@ -99,9 +106,49 @@ class Experiment:
         """The solver's result, and the seconds that it took."""
         self._wait()
         start = time.perf_counter()
-        result = self.point.solver.function(SOLVER)(trials.A, trials.y, device=self.device, **keywords)
+        if self.model:
+            result = self._detect(trials, self.model)
+        else:
+            result = self.point.solver.function(SOLVER)(trials.A, trials.y, device=self.device, **keywords)
         self._wait()
         return result, time.perf_counter() - start
+
+    def training(self) -> dict[str, Any]:
+        """The arguments of `learn.train` for a network's point. Signals from a file are the held-out ones."""
+        point, keywords = self.point, self.keywords({})
+        pilots = keywords.pop("pilots", LEARNED)
+        refuse_unknown("kind of pilots", [pilots], [LEARNED, "fixed"])
+        if point.matrix.values.get("fresh") or self.candidates() != [{}]:
+            raise ValueError("a network is trained once for its point, so it takes neither fresh nor best")
+        A = self.matrix([point.seed])
+        if self.prior:
+            keywords |= {"signals": self.prior, "n": point.n, "dtype": self.dtype}
+        else:
+            keywords["signals"] = self._pool(tuning=True)
+        matrix = A if pilots == "fixed" else None
+        return keywords | {
+            "m": A.shape[0],
+            "matrix": matrix,
+            "seed": [point.seed, _TRAINING],
+            "device": self.device,
+        }
+
+    def _detect(self, trials: Trials, model: learn.Model) -> Result:
+        """A network's activity, and the channels of the devices that it detects."""
+        activity = model.activity(trials.y, device=self.device)
+        power = self.prior.active_power(self.point.n) if self.prior else self._example_power()
+        support = activity > model.threshold
+        channels = mmse_on_support(
+            trials.A, trials.y, support, self.point.noise_var, power, device=self.device
+        )
+        return replace(channels, activity=activity)
+
+    def _example_power(self) -> float:
+        examples = self._pool(tuning=True)
+        return float(energies(examples).sum()) / np.count_nonzero(examples)
+
+    def _pool(self, tuning: bool) -> np.ndarray:
+        return np.split(self.examples, [len(self.examples) - self.held_out])[tuning]
 
     def _signals(self, trials: range, seed: list[int], tuning: bool) -> tuple[Array, Array]:
         if self.prior:
@@ -109,7 +156,7 @@ class Experiment:
             return self.prior.sample_with_support(
                 shape, self.dtype, seed, first=trials.start, device=self.device
             )
-        pool = np.split(self.examples, [len(self.examples) - self.held_out])[tuning]
+        pool = self._pool(tuning)
         x = to_backend(pool[np.arange(trials.start, trials.stop) % len(pool)], self.xp, self.dtype)
         return x, x != 0
 

@@ -6,10 +6,12 @@ table takes, so a new prior, matrix or solver needs no code here.
 
 import difflib
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from cuss import learn
 from cuss.device.checks import Vector
 from cuss.matrices import MATRICES
 from cuss.priors import PRIORS
@@ -19,6 +21,8 @@ from cuss.sweep.files import File
 REQUIRED = inspect.Parameter.empty
 LEARNED = "learned"
 TRUE = "true"
+NETWORK = "network"
+"""The solver that is trained for its point. Its table holds the options of `learn.train`."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,13 @@ SIGNAL = Role(
     "signal", "prior", PRIORS, (), {"n": REQUIRED, "dtype": "float64"}, {"n": None, "holdout": None}
 )
 MATRIX = Role("matrix", "kind", MATRICES, ("n", "seed", "device"), {"fresh": False, "dtype": None}, {})
-SOLVER = Role("solver", "name", SOLVERS, ("A", "H", "y", "device", "progress"), {"threshold": None})
+SOLVER = Role(
+    "solver",
+    "name",
+    ChainMap(SOLVERS, {NETWORK: learn.train}),
+    ("A", "H", "y", "device", "progress", "signals", "m", "n", "dtype", "matrix", "seed", "checkpoint"),
+    {"threshold": None},
+)
 ASSUMED_PRIOR = Role("solver.prior", "prior", PRIORS, (), {})
 
 TOLD = ("prior", "noise_var", "groups")
@@ -86,6 +96,8 @@ def defaults(role: Role, selected: str | File) -> dict[str, Any]:
     }
     if role is SOLVER:
         keys |= {key: TRUE for key in TOLD if key in keys}
+    if role is SOLVER and selected == NETWORK:
+        keys["pilots"] = LEARNED
     return keys | dict(role.own)
 
 

@@ -20,7 +20,7 @@ _SCHEMA = (
     "CREATE TABLE runs (started TEXT NOT NULL, version TEXT NOT NULL, specification TEXT NOT NULL)",
     """CREATE TABLE points (
         key TEXT PRIMARY KEY, labels TEXT NOT NULL, axes TEXT NOT NULL,
-        measurements INTEGER NOT NULL, tuning TEXT
+        measurements INTEGER NOT NULL, tuning TEXT, model BLOB
     )""",
     """CREATE TABLE blocks (
         point TEXT NOT NULL REFERENCES points, start INTEGER NOT NULL, stop INTEGER NOT NULL,
@@ -59,7 +59,7 @@ class Store:
             started = datetime.now(UTC).isoformat(timespec="seconds")
             self._db.execute("INSERT INTO runs VALUES (?, ?, ?)", (started, __version__, specification))
             self._db.executemany(
-                "INSERT INTO points VALUES (?, ?, ?, ?, NULL) "
+                "INSERT INTO points VALUES (?, ?, ?, ?, NULL, NULL) "
                 "ON CONFLICT (key) DO UPDATE SET labels = excluded.labels, axes = excluded.axes",
                 [(p.key, json.dumps(p.labels), json.dumps(p.axes), p.measurements) for p in points],
             )
@@ -81,8 +81,10 @@ class Store:
 
     def set_tuning(self, key: str, tuning: Tuning) -> None:
         """The first tuning stands, so that processes on different devices go on with the same one."""
-        query = "UPDATE points SET tuning = ? WHERE key = ? AND tuning IS NULL"
-        self._db.execute(query, (json.dumps(asdict(tuning)), key))
+        fields = asdict(tuning)
+        model = fields.pop("model")
+        query = "UPDATE points SET tuning = ?, model = ? WHERE key = ? AND tuning IS NULL"
+        self._db.execute(query, (json.dumps(fields), model, key))
 
     def add_block(self, key: str, block: Block) -> None:
         """A block that is there already is kept, unless this one has more of its trials."""
@@ -111,9 +113,9 @@ class Store:
             ]
 
     def tuning(self, key: str) -> Tuning | None:
-        (text,) = self._db.execute("SELECT tuning FROM points WHERE key = ?", (key,)).fetchone()
+        text, model = self._db.execute("SELECT tuning, model FROM points WHERE key = ?", (key,)).fetchone()
         with _damage():
-            return text and Tuning(**json.loads(text))
+            return text and Tuning(**json.loads(text), model=model)
 
     def block(self, key: str, start: int) -> Block | None:
         query = "SELECT stop, tally, device, version FROM blocks WHERE point = ? AND start = ?"

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from cuss import learn
 from cuss.io.atomic import PathLike
 from cuss.sweep.parts import refuse_unknown
 from cuss.sweep.store import Run, Store, StoredPoint, opened
@@ -57,6 +58,12 @@ class Table:
             raise ValueError(f"no row has {' and '.join(f'{k} = {v}' for k, v in conditions.items())}")
         return replace(self, rows=rows)
 
+    def model(self) -> learn.Model:
+        """The trained network of a table that `where` has narrowed to that one row."""
+        if len(self.rows) != 1 or not self.rows[0]["model"]:
+            raise ValueError(f"the table has {len(self.rows)} rows; narrow it to the one row of a network")
+        return learn.from_bytes(self.rows[0]["model"])
+
     def to_csv(self) -> str:
         text = io.StringIO()
         lines: list[list[Any]] = [
@@ -81,6 +88,7 @@ def load(path: PathLike) -> Table:
     axes = _axes([point for point, _ in found])
     found.sort(key=lambda pair: [sort_key(pair[0].labels.get(axis)) for axis in axes])
     columns = dict.fromkeys([*axes, "trials", *(column for _, measures in found for column in measures)])
+    columns.pop("model", None)
     return Table(axes, [point.labels | measures for point, measures in found], list(columns), runs)
 
 
@@ -124,6 +132,7 @@ def _measures(store: Store, point: StoredPoint) -> Row | None:
         "threshold": tuning.threshold,
     }
     row |= {"device": " + ".join(sorted(devices)), "version": " + ".join(sorted(versions))}
+    row["model"] = tuning.model
     return row | {f"best.{key}": value for key, value in tuning.chosen.items()}
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cuss import __version__
+from cuss import __version__, learn
 from cuss.device import Array, checks, namespace
 from cuss.metrics import best_threshold, energies
 from cuss.solvers import Result
 from cuss.sweep.experiment import Experiment, Trials
-from cuss.sweep.parts import Best
+from cuss.sweep.parts import NETWORK, Best
 from cuss.sweep.point import Point
 from cuss.sweep.tally import Tally, counts
 
@@ -27,6 +27,8 @@ class Tuning:
     by_group: bool = False
     """Whether the score is the norm of the entry's group."""
     chosen: dict[str, Any] = field(default_factory=dict)
+    model: bytes | None = None
+    """A trained network, as its file would hold it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Block:
 def check(point: Point) -> int:
     """Refuse what would fail later, by solving no signals at all. Returns the number of measurements."""
     experiment = Experiment(point, "cpu")
+    if point.solver.selected == NETWORK:
+        learn.check(**(arguments := experiment.training()))
+        _given_threshold(point)
+        return arguments["m"]
     candidates = experiment.candidates()
     if len(candidates) > _MOST_CANDIDATES:
         raise ValueError(
@@ -59,6 +65,9 @@ def check(point: Point) -> int:
 def tune(point: Point, device: str | None) -> Tuning:
     """Choose the threshold and the values marked `best`, on trials that are never reported."""
     experiment = Experiment(point, device)
+    if point.solver.selected == NETWORK:
+        model, given = learn.train(**experiment.training()), _given_threshold(point)
+        return Tuning(given if isinstance(given, float) else model.threshold, model=model.to_bytes())
     candidates = experiment.candidates()
     empty, _ = experiment.solve(next(experiment.draw(range(0))), experiment.keywords(candidates[0]))
     fixed = _fixed_threshold(point, empty)
@@ -90,7 +99,7 @@ def tune(point: Point, device: str | None) -> Tuning:
 
 
 def run_block(point: Point, tuning: Tuning, trials: range, device: str | None) -> Block:
-    experiment = Experiment(point, device)
+    experiment = Experiment(point, device, tuning.model)
     keywords, rows, seconds = experiment.keywords(tuning.chosen), [], 0.0
     for batch in experiment.draw(trials):
         result, taken = experiment.solve(batch, keywords)
@@ -105,11 +114,16 @@ def run_block(point: Point, tuning: Tuning, trials: range, device: str | None) -
 
 def _fixed_threshold(point: Point, result: Result) -> float | None:
     """The threshold, if none is to be tuned. A posterior probability is cut at a half."""
+    given = _given_threshold(point)
+    if given is None and result.activity is not None:
+        return 0.5
+    return given if isinstance(given, float) else None
+
+
+def _given_threshold(point: Point) -> float | str | None:
     given = point.solver.values.get("threshold")
-    if given is None:
-        return None if result.activity is None else 0.5
-    if given == "best":
-        return None
+    if given in (None, "best"):
+        return given
     if isinstance(given, str | Best):
         raise ValueError(f"threshold is {given!r}; it must be a number or 'best'")
     return checks.real("threshold", given)

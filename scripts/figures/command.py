@@ -16,8 +16,8 @@ from cuss.cli.console import device_option, sweep_progress
 def figure_command(draw: Callable[..., Figure]) -> click.Command:
     """Turn a function that returns a figure into a command, whose help is the module's docstring.
 
-    The function is given whichever of these it asks for: `quick`, `device`, and `run`, which takes a sweep's
-    specification and a name for its results file, and returns the table. Those files let a run resume.
+    The function is given whichever of these it asks for: `quick`, `device`, `steps`, and `run`, which takes a
+    sweep's specification and a name for its results file, and returns the table.
     """
     module = sys.modules[draw.__module__]
     name = Path(module.__file__).stem.replace("_", "-")
@@ -29,18 +29,22 @@ def figure_command(draw: Callable[..., Figure]) -> click.Command:
     @click.option("--results", metavar="FOLDER", default="results", help="Where sweeps are kept.")
     @click.option("--scheduler", metavar="ADDRESS", help="Run sweeps on this Dask scheduler's workers.")
     @device_option
-    def command(output: str, quick: bool, results: str, scheduler: str | None, device: str | None) -> None:
+    def command(
+        output: str, quick: bool, results: str, scheduler: str | None, device: str | None, **more: Any
+    ) -> None:
         def run(specification: dict[str, Any], study: str) -> sweep.Table:
             Path(results).mkdir(parents=True, exist_ok=True)
             path = Path(results, f"{study}{'-quick' if quick else ''}.db")
             with sweep_progress(study) as progress:
-                table = sweep.run(specification, path, device=device, scheduler=scheduler, progress=progress)
-            click.echo(table)
-            return table
+                return sweep.run(specification, path, device=device, scheduler=scheduler, progress=progress)
 
         plot.check_output(output)
-        offered = {"quick": quick, "device": device, "run": run}
+        offered = {"quick": quick, "device": device, "run": run} | more
         plot.save(output, draw(**{key: value for key, value in offered.items() if key in wanted}))
         click.echo(f"The figure is in {output}.")
 
+    if "steps" in wanted:
+        click.option("--steps", type=int, help="Training steps for each network.  [default: learn.train's]")(
+            command
+        )
     return command

@@ -1,4 +1,4 @@
-"""The experiment behind Figures 6 and 7 of the coupling paper: two-Gaussian signals, measured with no noise."""
+"""The experiment behind Figures 6 and 7 of the coupling paper: two-Gaussian signals, with no noise."""
 
 from dataclasses import replace
 

@@ -6,14 +6,17 @@ from cuss.priors import BernoulliGaussian
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
-def test_it_is_the_gaussian_posterior_for_supports_of_every_size(dtype, device):
+@pytest.mark.parametrize("noise_var", [0.3, 1e-9])
+def test_it_is_the_gaussian_posterior_for_supports_of_every_size(dtype, noise_var, device):
     A, y = cuss.matrices.gaussian(4, 7, dtype, seed=0), cuss.matrices.gaussian(8, 4, dtype, seed=1)
     support, spread = np.tri(8, 7, -1, dtype=bool), np.linspace(0.5, 2, 7)
-    result = cuss.mmse_on_support(A, y, support, 0.3, spread, device=device)
+    result = cuss.mmse_on_support(A, y, support, noise_var, spread, device=device)
     for i, prior in enumerate(map(np.diag, support * spread)):
-        gain = prior @ A.conj().T @ np.linalg.inv(A @ prior @ A.conj().T + 0.3 * np.eye(4))
-        np.testing.assert_allclose(result.x[i], gain @ y[i], atol=1e-12)
-        np.testing.assert_allclose(result.variance[i], np.diag(prior - gain @ A @ prior).real, atol=1e-12)
+        gain = prior @ A.conj().T @ np.linalg.inv(A @ prior @ A.conj().T + noise_var * np.eye(4))
+        np.testing.assert_allclose(result.x[i], gain @ y[i], atol=1e-12 + 1e-14 / noise_var)
+        np.testing.assert_allclose(
+            result.variance[i], np.diag(prior - gain @ A @ prior).real, atol=1e-12 + 1e-14 / noise_var
+        )
 
 
 def test_without_noise_it_is_exact_in_any_units():
