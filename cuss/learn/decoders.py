@@ -22,8 +22,8 @@ class Decoder(NamedTuple):
     logits: Callable[[Recipe, dict[str, Array], Array, Array, float], Array]
     """The twin, on NumPy or CuPy: from the weights, `y`, `A` and the noise variance."""
     module: str
-    """Where the torch module is. It is `Network(recipe, shapes, rates, rng)`, with `forward(y, A, noise_var)`,
-    parameters named as in `shapes`, and in `layers` the names of those that may take orthogonalised steps."""
+    """Where the torch module is. It is `Network(job, rng)`, with `forward(y, A, noise_var)`, `export()` for
+    the twin's weights, and in `layers` those of its `weights` that may take orthogonalised steps."""
 
 
 DECODERS = {

@@ -146,7 +146,7 @@ def _recipe(decoder: str, paper: bool, signals: Signals, xp: Backend, changes: d
     # The rates keep their ratio, so that one number sets both.
     recipe = replace(recipe, muon_rate=min(1, base.muon_rate * recipe.learning_rate / base.learning_rate))
     if not signals.drawn:  # the phases of a user's own signals may mean something
-        recipe = replace(recipe, align=False, reuse=1)
+        recipe = replace(recipe, reuse=1)
     if not isinstance(signals.source, Prior):
         if "examples" in changes:
             raise ValueError("examples is how many signals to draw from a prior; leave it out with an array")

@@ -10,10 +10,10 @@ RECIPES = {
     "default": Recipe(
         steps=4000,
         batch=1024,
-        learning_rate=0.01,
-        muon_rate=0.02,
+        learning_rate=0.05,
+        muon_rate=0.04,
         width=256,
-        align=True,
+        tied=True,
         reuse=4,
         bfloat16=True,
     ),
@@ -29,9 +29,6 @@ RECIPES = {
     ),
 }
 
-SOFTENING = 0.01
-"""Added to `|y₀|²` in `aligned`, so that the map stays smooth where the phase of `y₀` means nothing."""
-
 
 def shapes(recipe: Recipe, m: int, n: int, parts: int) -> dict[str, tuple[int, ...]]:
     q = recipe.width
@@ -42,16 +39,9 @@ def footprint(recipe: Recipe, m: int, n: int) -> int:
     return 4 * m + 2 * recipe.width + 3 * n
 
 
-def aligned(y: Array) -> Array:
-    """Turn each signal so that its first measurement is positive. This takes torch tensors too."""
-    first = y[:, :1]
-    turn = first.conj()
-    return y * (turn * ((first * turn).real + SOFTENING) ** -0.5)
-
-
 def logits(recipe: Recipe, weights: dict[str, Array], y: Array, A: Array, noise_var: float) -> Array:
     xp = namespace(y)
-    values = (aligned(y) if recipe.align else y).view(real_dtype(y.dtype))
+    values = y.view(real_dtype(y.dtype))
     for layer in "123":
         values = values @ weights["w" + layer]
         values += weights["b" + layer]

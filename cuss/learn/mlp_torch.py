@@ -1,36 +1,62 @@
-"""The paper's decoder in torch. `mlp` is the twin."""
+"""The paper's decoder in torch. `mlp` is the twin.
 
+Activity does not depend on the common phase of `y`, and a free network spends most of its training on finding
+that out. So the default recipe ties the first layer: three neurons see one filter `u = wᴴ y`, a third of a
+turn apart, and share their outgoing weights. Their sum `Σ relu(Re ωᵏ u)` is `0.93 |u|` to within 8 %. For real
+signals two neurons give `|u|`. The trained weights are written out in full, as those of the paper's network.
+"""
+
+import cmath
 import math
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from cuss.learn.encoder import as_reals, precision
-from cuss.learn.mlp import aligned
-from cuss.learn.recipe import Recipe
+from cuss.learn.job import Job
 
 
 class Network(torch.nn.Module):
     layers = ("w1", "w2", "w3")
 
-    def __init__(
-        self, recipe: Recipe, shapes: dict[str, tuple[int, ...]], rates: np.ndarray, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, job: Job, rng: np.random.Generator) -> None:
         """Glorot's weights, and output biases that know how often each device is active."""
         super().__init__()
-        self.recipe = recipe
-        start = {name: np.zeros(shape) for name, shape in shapes.items()}
-        for name in self.layers:
-            start[name] = rng.uniform(-1, 1, shapes[name]) * math.sqrt(6 / sum(shapes[name]))
-        rates = rates.clip(1e-4, 1 - 1e-4)
-        start["b3"] = np.log(rates / (1 - rates))
-        for name, values in start.items():
-            self.register_parameter(name, torch.nn.Parameter(torch.tensor(values, dtype=torch.float32)))
+        self.recipe, shapes = job.recipe, job.shapes
+        self.copies = job.parts + 1 if job.recipe.tied else 1
+        filters = job.recipe.width // self.copies
+        shapes |= {"w1": (job.parts * job.m, filters), "w2": (filters, job.recipe.width)}
+        start = {
+            name: rng.uniform(-1, 1, shapes[name]) * math.sqrt(6 / sum(shapes[name])) for name in self.layers
+        }
+        rates = job.signals.rates.clip(1e-4, 1 - 1e-4)
+        start |= {"b1": np.zeros(filters), "b2": np.zeros(shapes["b2"]), "b3": np.log(rates / (1 - rates))}
+        self.weights = torch.nn.ParameterDict({name: torch.tensor(w).float() for name, w in start.items()})
 
     def forward(self, y: torch.Tensor, A: torch.Tensor, noise_var: float) -> torch.Tensor:
         dtype = precision(self)
-        w1, b1, w2, b2, w3, b3 = (weight.to(dtype) for weight in self.parameters())
-        values = as_reals(aligned(y) if self.recipe.align else y).to(dtype)
-        values = torch.addmm(b1, values, w1).relu_()
-        values = torch.addmm(b2, values, w2).relu_()
+        w1, b1 = (weight.to(dtype) for weight in self._first_layer())
+        w2, b2, w3, b3 = (self.weights[name].to(dtype) for name in ("w2", "b2", "w3", "b3"))
+        values = torch.addmm(b1, as_reals(y).to(dtype), w1).relu_()
+        first, *others = values.chunk(self.copies, dim=1)
+        values = torch.addmm(b2, sum(others, first), w2).relu_()
         return torch.addmm(b3, values, w3).float()
+
+    def export(self) -> dict[str, torch.Tensor]:
+        """The twin's weights. Neurons that do not fill a set of copies stay silent."""
+        (w1, b1), spare = self._first_layer(), self.recipe.width % self.copies
+        w2 = pad(self.weights["w2"].repeat(self.copies, 1), (0, 0, 0, spare))
+        return {**self.weights, "w1": pad(w1, (0, spare)), "b1": pad(b1, (0, spare)), "w2": w2}
+
+    def _first_layer(self) -> tuple[torch.Tensor, torch.Tensor]:
+        w, b = self.weights["w1"], self.weights["b1"]
+        if self.copies == 3:
+            real, imaginary = w.unflatten(0, (-1, 2)).unbind(1)
+            quarter = torch.stack([-imaginary, real], dim=1).flatten(0, 1)
+            third = cmath.exp(2j * math.pi / 3)
+            along, across = third.real * w, third.imag * quarter
+            w = torch.cat([w, along + across, along - across], dim=1)
+        elif self.copies == 2:
+            w = torch.cat([w, -w], dim=1)
+        return w, b.repeat(self.copies)

@@ -14,14 +14,14 @@ class Recipe:
     batch: int
     learning_rate: float
     """Adam's, at its peak."""
-    width: int = 1
+    width: int = 3
     """Neurons in a hidden layer."""
     muon_rate: float = 0.0
     """The peak rate of the layers that take orthogonalised steps. At 0 they are left to Adam."""
     decay: bool = True
     """Whether the rates warm up and then fall to zero."""
-    align: bool = False
-    """Whether the common phase, or sign, of `y` is taken out before the decoder."""
+    tied: bool = False
+    """Whether weights are shared so that the decoder ignores the common phase, or sign, of `y`."""
     rescale: bool = True
     """Whether the decoder sees `y` at unit power. Otherwise it sees the paper's: `x` and `A` at unit power."""
     bfloat16: bool = False
@@ -36,15 +36,16 @@ class Recipe:
     """Whether to validate once per pass over the examples, and set the threshold on these."""
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch", "width", "reuse"):
+        for name in ("steps", "batch", "reuse"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), most=10**12))
+        object.__setattr__(self, "width", checks.integer("width", self.width, 3, 10**12))
         for name in ("examples", "patience"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), 0, 10**12))
         for name in ("learning_rate", "muon_rate"):
             object.__setattr__(self, name, checks.real(name, getattr(self, name), most=1))
         if self.learning_rate == 0:
             raise ValueError("learning_rate is 0; it must be above 0")
-        for name in ("decay", "align", "rescale", "bfloat16", "epochs"):
+        for name in ("decay", "tied", "rescale", "bfloat16", "epochs"):
             check_flag(name, getattr(self, name))
 
     def pace(self, step: int) -> float:

@@ -28,7 +28,7 @@ class AutoEncoder(torch.nn.Module):
         rng = np.random.default_rng(job.seed)
         network = importlib.import_module(DECODERS[job.decoder].module).Network
         self.encoder = Encoder(job, rng)
-        self.decoder = network(job.recipe, job.shapes, job.signals.rates, rng)
+        self.decoder = network(job, rng)
         self.noise_var = job.units.noise
 
     def forward(self, batch: Batch) -> torch.Tensor:
@@ -46,7 +46,7 @@ class Trainer:
             name: weight for name, weight in self.network.named_parameters() if weight.requires_grad
         }
         self.best = {name: weight.detach().clone() for name, weight in self.weights.items()}
-        layers = [f"decoder.{name}" for name in self.network.decoder.layers]
+        layers = [f"decoder.weights.{name}" for name in self.network.decoder.layers]
         self.optimizer = Optimizer(self.weights, layers, job.recipe)
 
     @property
@@ -91,7 +91,7 @@ class Trainer:
         threshold = max(0.0, best_threshold(*self._activity(tuning)))
         activity, active = self._activity(validation)
         errors = error_rate(activity > threshold, active)
-        weights = {name: to_backend(w, job.xp) for name, w in self.network.decoder.named_parameters()}
+        weights = {name: to_backend(w, job.xp) for name, w in self.network.decoder.export().items()}
         steps = self.position.step
         return Model(self._matrix(), threshold, errors, steps, job.decoder, job.recipe, job.units, weights)
 
@@ -120,6 +120,7 @@ class Trainer:
 def run(job: Job, checkpoint: Checkpoint | None, progress: Progress | None) -> Model:
     saved = checkpoint.saved if checkpoint else None
     job = replace(job, seed=saved.seed) if saved else job
+    np.empty(30 << 20, np.uint8)  # as in `Problem.run`, so that glibc keeps a step's memory for the next
     batches = Batches(job)
     trainer, validation = Trainer(job, batches.template.device), batches.fixed(job.validation)
     if checkpoint and saved:
