@@ -5,16 +5,18 @@ import click
 from cuss import __version__
 from cuss.cli.console import OneLineErrors
 from cuss.cli.demo import demo
+from cuss.cli.detect import detect
 from cuss.cli.info import info
 from cuss.cli.matrix import matrix
 from cuss.cli.solve import solve
 from cuss.cli.sweep import plot, show, sweep
 from cuss.cli.threshold import threshold
+from cuss.cli.train import train
 
 
 @click.group(
     cls=OneLineErrors,
-    commands=[demo, info, solve, matrix, threshold, sweep, show, plot],
+    commands=[demo, info, solve, matrix, threshold, train, detect, sweep, show, plot],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="cuss %(version)s")

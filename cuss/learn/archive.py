@@ -20,8 +20,8 @@ _HEADER = "cuss"
 
 def write(file: BinaryIO, kind: str, header: dict[str, Any], arrays: dict[str, Array]) -> None:
     text = json.dumps({"kind": kind, "version": VERSION, **header}).encode()
-    members: dict[str, Any] = {name: to_host(array) for name, array in arrays.items()}
-    np.savez(file, **members, **{_HEADER: np.frombuffer(text, np.uint8)})
+    members: dict[str, Any] = {_HEADER: np.frombuffer(text, np.uint8)}
+    np.savez(file, **members | {name: to_host(arrays[name]) for name in sorted(arrays)})
 
 
 @contextlib.contextmanager

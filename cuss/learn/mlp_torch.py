@@ -2,8 +2,8 @@
 
 Activity does not depend on the common phase of `y`, and a free network spends most of its training on finding
 that out. So the default recipe ties the first layer: three neurons see one filter `u = wᴴ y`, a third of a
-turn apart, and share their outgoing weights. Their sum `Σ relu(Re ωᵏ u)` is `0.93 |u|` to within 8 %. For real
-signals two neurons give `|u|`. The trained weights are written out in full, as those of the paper's network.
+turn apart, and share their outgoing weights. Their sum `Σ relu(Re ωᵏ u)` is `0.93 |u|` to within 8 %. For
+real signals two give `|u|`. The trained weights are written out in full, as those of the paper's network.
 """
 
 import cmath

@@ -23,7 +23,7 @@ class Recipe:
     tied: bool = False
     """Whether weights are shared so that the decoder ignores the common phase, or sign, of `y`."""
     rescale: bool = True
-    """Whether the decoder sees `y` at unit power. Otherwise it sees the paper's: `x` and `A` at unit power."""
+    """Whether the decoder sees `y` at unit power. If not, `x` and `A` have unit power, as in the paper."""
     bfloat16: bool = False
     """Whether the products of a training step are rounded to 16 bits. Weights and detection never are."""
     reuse: int = 1

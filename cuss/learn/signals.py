@@ -48,7 +48,7 @@ class Signals:
         return digest.hexdigest()
 
     def split(self, examples: int, seed: list[int], dtype: np.dtype, xp: Backend) -> tuple[Draw, Draw]:
-        """Signals to train on, and others to validate on. `examples` counts the former, or is 0 if endless."""
+        """Signals to train on, and others to validate on. `examples` counts the former; 0 is endless."""
         if isinstance(self.source, Prior):
             training, validation = (self._sampler([*seed, part], dtype, xp) for part in (0, 1))
             if examples:

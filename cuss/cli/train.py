@@ -1,0 +1,130 @@
+"""`cuss train`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cuss import io, learn
+from cuss.cli import files
+from cuss.cli.console import counted, device_option, note, progress_bar
+from cuss.device import Array, checks
+from cuss.io.atomic import extension
+from cuss.priors import BernoulliGaussian, GroupSparse, Prior
+
+
+@click.command(epilog="The flags for text files apply to --signals. --matrix has its own: --matrix-header.")
+@click.option("--signals", metavar="FILE", help="Example signals, or 0/1 records of activity, one to a row.")
+@click.option("--columns", is_flag=True, help="The examples lie one to a column.")
+@click.option("--sparsity", type=float, help="Or draw signals: the chance that a device is active.")
+@click.option("-n", type=int, help="The number of devices.")
+@click.option("--group-size", type=click.IntRange(1), metavar="N", help="Every N devices wake up together.")
+@click.option("--p-member", type=float, help="The chance that a member of such a group joins.  [default: 1]")
+@click.option("--signal-var", type=float, help="The power of a drawn channel.  [default: 1]")
+@click.option(
+    "--dtype", type=click.Choice(checks.FLOAT_TYPES), help="Of drawn signals.  [default: complex64]"
+)
+@click.option("-m", type=int, help="The length of a pilot.  [default: that of --matrix]")
+@click.option("--noise-var", type=float, required=True, help="Noise variance per measurement.")
+@click.option("--matrix", metavar="FILE", help="Keep these pilots, and train only the detector.")
+@click.option("-o", "--output", metavar="FILE", required=True, help="Where the model goes, as .npz.")
+@click.option("--pilots", metavar="FILE", help="Also write the m x n pilots, as .mat, .csv or .npy.")
+@click.option("--decoder", type=click.Choice(list(learn.DECODERS)), default="mlp", show_default=True)
+@click.option("--paper", is_flag=True, help="Follow the paper's recipe, which is slower and no better.")
+@click.option("--steps", type=int, help="The training budget.")
+@click.option("--width", type=int, help="Neurons in a hidden layer.")
+@click.option("--batch", type=int, help="Signals in a step.")
+@click.option("--learning-rate", type=float, help="At its peak.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option(
+    "--checkpoint", metavar="FILE", help="Where a run keeps its state.  [default: OUTPUT.checkpoint]"
+)
+@click.option("--no-checkpoint", is_flag=True, help="Keep none.")
+@device_option
+@files.text_options()
+@files.text_options("matrix-", hidden=True)
+def train(
+    output: str, pilots: str | None, checkpoint: str | None, no_checkpoint: bool, **options: Any
+) -> None:
+    """Learn pilots, and a network that detects the active devices.
+
+    Give the traffic as --signals FILE, or as --sparsity and -n. If a run is killed, the same command goes on
+    from its checkpoint, which is deleted once the model is saved.
+    """
+    if checkpoint and no_checkpoint:
+        raise ValueError("--checkpoint and --no-checkpoint contradict each other; give one of them")
+    checkpoint = None if no_checkpoint else checkpoint or f"{output}.checkpoint"
+    examples, matrix = _source(options, "signals", ""), _source(options, "matrix", "matrix-")
+    _check_outputs(output, pilots, checkpoint, [source for source in (examples, matrix) if source])
+    if matrix:
+        options["matrix"] = files.read_matrix(matrix)
+    if options["m"] is None:
+        if not matrix:
+            raise ValueError("give the length of a pilot as -m, or the pilots as --matrix FILE")
+        options["m"] = options["matrix"].shape[0]
+    signals = _signals(examples, options)
+
+    recipe = learn.check(signals, checkpoint=checkpoint, **options)
+    if not isinstance(signals, Prior):
+        note(f"{examples}: {counted(signals.shape[0], 'example')} of {counted(signals.shape[1], 'device')}")
+    if checkpoint and os.path.exists(checkpoint):
+        note(f"{checkpoint}: going on from this checkpoint")
+    # A run that stops by itself has no total to show.
+    with progress_bar(
+        options["steps"] or (0 if recipe.patience else recipe.steps), "training", "step"
+    ) as bar:
+        model = learn.train(signals, checkpoint=checkpoint, progress=bar.update, **options)
+
+    model.save(output)
+    if pilots:
+        io.save(pilots, model.matrix)
+    if checkpoint:
+        Path(checkpoint).unlink(missing_ok=True)
+    m, n = model.matrix.shape
+    note(
+        f"{output}: {m} x {n} pilots and their detector, after {counted(model.steps, 'step')}; "
+        f"error rate {model.error_rate:.3g} on held-out signals"
+    )
+
+
+def _source(options: dict[str, Any], name: str, prefix: str) -> files.Source | None:
+    argument = options.pop(name)
+    source = files.Source.parse(argument or "", options, prefix)
+    return None if argument is None else source
+
+
+def _check_outputs(
+    output: str, pilots: str | None, checkpoint: str | None, inputs: list[files.Source]
+) -> None:
+    extension(output, [".npz"])
+    io.check_writable(output)
+    if pilots is not None:
+        extension(pilots, [suffix for suffix in io.FORMATS if suffix != ".alist"])
+        io.check_output(pilots)
+    paths = [output, pilots, checkpoint]
+    files.check_distinct(paths, inputs)
+    places = [os.path.realpath(path) for path in paths if path]
+    if len(set(places)) < len(places):
+        raise ValueError("the model, the pilots and the checkpoint each need a file of their own")
+
+
+def _signals(examples: files.Source | None, options: dict[str, Any]) -> Prior | Array:
+    """The traffic. Its flags are taken out of `options`."""
+    columns, sparsity, size, member = map(options.pop, ("columns", "sparsity", "group_size", "p_member"))
+    if examples:
+        if (sparsity, size, member) != (None, None, None):
+            raise ValueError("--signals gives the traffic; leave out --sparsity, --group-size and --p-member")
+        table = examples.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1)
+        return table.T if columns else table
+    if sparsity is None or columns:
+        raise ValueError("give the traffic as --signals FILE, or as --sparsity and -n")
+    variance = options.pop("signal_var")
+    variance = 1 if variance is None else checks.real("--signal-var", variance)
+    if size is None and member is not None:
+        raise ValueError("--p-member needs --group-size")
+    member = 1 if member is None else checks.real("--p-member", member, 1e-9, 1)
+    sparsity = checks.real("--sparsity", sparsity, 0, member)
+    if size is None:
+        return BernoulliGaussian(sparsity, variance)
+    return GroupSparse(size, sparsity / member, member, variance)
