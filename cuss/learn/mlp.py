@@ -8,7 +8,7 @@ from cuss.learn.recipe import Recipe
 
 RECIPES = {
     "default": Recipe(
-        steps=4000,
+        steps=3000,
         batch=1024,
         learning_rate=0.05,
         muon_rate=0.04,

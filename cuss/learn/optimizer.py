@@ -12,7 +12,7 @@ from cuss.learn.recipe import Recipe
 _BETAS = 0.9, 0.999
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-_ITERATIONS = 5
+_ITERATIONS = 3
 _WEIGHT_DECAY = 0.02
 _TINY = 1e-15
 
