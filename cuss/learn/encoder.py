@@ -17,7 +17,7 @@ class Encoder(torch.nn.Module):
         # A row for each device, and a last axis for the real and imaginary part.
         shape = (job.n, job.m, job.parts)
         if job.matrix is None:
-            start = rng.standard_normal(shape) / math.sqrt(job.parts)
+            start = rng.standard_normal(shape) * job.recipe.pilot_size / math.sqrt(job.parts)
         else:
             A = to_host(job.matrix).T.astype(complex) * job.units.matrix_factor
             start = np.stack([A.real, A.imag][: job.parts], axis=-1)

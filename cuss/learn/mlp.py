@@ -22,6 +22,7 @@ RECIPES = {
         batch=128,
         learning_rate=0.001,
         width=256,
+        pilot_size=0.1,
         decay=False,
         rescale=False,
         patience=5,

@@ -18,6 +18,8 @@ class Recipe:
     """Neurons in a hidden layer."""
     muon_rate: float = 0.0
     """The peak rate of the layers that take orthogonalised steps. At 0 they are left to Adam."""
+    pilot_size: float = 1.0
+    """Of the pilots' weights at the start, before normalising. Adam turns smaller ones faster."""
     decay: bool = True
     """Whether the rates warm up and then fall to zero."""
     tied: bool = False
@@ -41,7 +43,7 @@ class Recipe:
         object.__setattr__(self, "width", checks.integer("width", self.width, 3, 10**12))
         for name in ("examples", "patience"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), 0, 10**12))
-        for name in ("learning_rate", "muon_rate"):
+        for name in ("learning_rate", "muon_rate", "pilot_size"):
             object.__setattr__(self, name, checks.real(name, getattr(self, name), most=1))
         if self.learning_rate == 0:
             raise ValueError("learning_rate is 0; it must be above 0")
