@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
 
 def prepare(model: Model) -> Callable[[Array, Array], Result]:
     """A function from `b` and the first table of per-signal numbers to the result."""
-    settings = _settings(model)
+    settings = kernel_settings(model)
     if layout := _resident_layout(model):
         return lambda b, table: _resident(model, settings, layout, b, table)
     backward = adjoint(model.B)
@@ -48,7 +48,7 @@ def _resident_layout(model: Model) -> _Layout | None:
 
 def _resident(model: Model, settings: dict[str, Any], layout: _Layout, b: Array, table: Array) -> Result:
     count, xp = len(b), namespace(b)
-    out = _outputs(b, model.B.shape[1])
+    out = kernel_outputs(b, model.B.shape[1])
     # A small batch is spread over the multiprocessors, and a large one fills each of them.
     warps_wanted = -(-count * layout.team // 32)
     warps = max(1, min(layout.warps, -(-warps_wanted // multiprocessors())))
@@ -66,16 +66,16 @@ def _resident(model: Model, settings: dict[str, Any], layout: _Layout, b: Array,
         **out,
         **settings,
     )
-    return _result(out, table[0])
+    return as_result(out, table[0])
 
 
 def _streaming(model: Model, settings: dict[str, Any], backward: Array, b: Array, table: Array) -> Result:
     xp, n = namespace(b), model.B.shape[1]
     kernel = _STREAMING[b.dtype, len(model.prior.variances)]
     threads = min(_most_threads(model), _round_up(n // 4 + 1, 32))
-    out, noise = _outputs(b, n), xp.empty(len(b), table.dtype)
+    out, noise = kernel_outputs(b, n), xp.empty(len(b), table.dtype)
     signals = xp.arange(len(b))
-    live = _outputs(b, n) | {
+    live = kernel_outputs(b, n) | {
         "measured": xp.ascontiguousarray(b),
         "s": xp.zeros(b.shape, b.dtype),
         "damped": xp.zeros((len(b), n), b.dtype),
@@ -98,10 +98,10 @@ def _streaming(model: Model, settings: dict[str, Any], backward: Array, b: Array
             keep = xp.flatnonzero(~stopped)
             signals, table = signals[keep], xp.ascontiguousarray(table[:, keep])
             live = {name: values[keep] for name, values in live.items()}
-    return _result(out, noise)
+    return as_result(out, noise)
 
 
-def _settings(model: Model) -> dict[str, Any]:
+def kernel_settings(model: Model) -> dict[str, Any]:
     """The arguments from which both kernels build their `Model`."""
     xp, prior = namespace(model.gains), model.prior
     rows, n = model.B.shape
@@ -116,7 +116,7 @@ def _settings(model: Model) -> dict[str, Any]:
     }
 
 
-def _outputs(b: Array, n: int) -> dict[str, Array]:
+def kernel_outputs(b: Array, n: int) -> dict[str, Array]:
     xp, count, real = namespace(b), len(b), real_dtype(b.dtype)
     return {
         "estimate": xp.empty((count, n), b.dtype),
@@ -127,7 +127,7 @@ def _outputs(b: Array, n: int) -> dict[str, Array]:
     }
 
 
-def _result(out: dict[str, Array], noise: Array) -> Result:
+def as_result(out: dict[str, Array], noise: Array) -> Result:
     return Result(
         out["estimate"], out["status"], out["iterations"], out["variance"], out["activity"], noise_var=noise
     )

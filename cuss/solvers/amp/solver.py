@@ -1,6 +1,7 @@
 """`cuss.amp`: checks the arguments, takes the units out, and hands over to NumPy or CUDA."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -47,6 +48,22 @@ def amp(
         The posterior mean as `x`, with `variance`, `activity` and `noise_var`.
     """
     problem = Problem.check(A, y, device)
+    prepare = (on_numpy if problem.xp is np else on_cuda).prepare
+    return estimate(problem, prior, noise_var, prepare, _signal_bytes, max_iter, tol, progress, textbook)
+
+
+def estimate(
+    problem: Problem,
+    prior: Prior | None,
+    noise_var: Array | None,
+    prepare: Callable[[Model], Callable[[Array, Array], Result]],
+    signal_bytes: Callable[[Model], int],
+    max_iter: int,
+    tol: float,
+    progress: Progress | None,
+    textbook: bool = False,
+) -> Result:
+    """All that surrounds the iteration, which `prepare` gives: AMP's, or EP's."""
     xp, real = problem.xp, real_dtype(problem.dtype)
     m, n = problem.A.shape
     law = None if prior is None else check_prior(prior).mixture(n)
@@ -71,7 +88,7 @@ def amp(
         max_iter=max_iter,
         period=math.gcd(max_iter, 4),
     )
-    iterate = (on_numpy if xp is np else on_cuda).prepare(model)
+    iterate = prepare(model)
 
     def solve(y: Array, rows: slice) -> Result:
         energy = energies(y)
@@ -85,8 +102,12 @@ def amp(
         result = _in_units(iterate(b, table), unit, system.norms, law)
         return replace(result, noise_var=given) if given is not None or textbook else result
 
-    entry_bytes = problem.dtype.itemsize * (2 if xp is np else 6)
-    return problem.run(solve, entry_bytes * (n + 2 * m) + 256, progress)
+    return problem.run(solve, signal_bytes(model), progress)
+
+
+def _signal_bytes(model: Model) -> int:
+    entry_bytes = model.B.dtype.itemsize * (2 if namespace(model.gains) is np else 6)
+    return entry_bytes * (model.B.shape[1] + 2 * model.measurements) + 256
 
 
 def _unit_prior(law: Mixture | None, system: Conditioned) -> tuple[Mixture, float]:
