@@ -20,9 +20,10 @@ def fits(model: Model) -> bool:
 def prepare(model: Model) -> Callable[[Array, Array], Result]:
     """A function from `b` and the first table of per-signal numbers to the result."""
     xp, n = namespace(model.gains), model.B.shape[1]
+    matrix = xp.ascontiguousarray(model.B)
     settings = kernel_settings(model) | {
-        "matrix": xp.ascontiguousarray(model.B),
-        "transposed": xp.ascontiguousarray(model.B.T),
+        "matrix": matrix,
+        "transposed": xp.ascontiguousarray(matrix.T),
         "power": xp.zeros(n, model.gains.dtype) + model.prior.power[:, 0],
         "jitter": jitter(model.gains.dtype),
     }
