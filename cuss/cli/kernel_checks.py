@@ -37,6 +37,13 @@ def _lasso(device: str) -> Array:
     return cuss.lasso(*_problem(), lam=2, device=device).x
 
 
+def _covariance(device: str) -> Array:
+    A = cuss.matrices.gaussian(6, 16, dtype="complex64", seed=0)
+    x = _PRIOR.sample((2, 16), dtype="complex64", seed=1, antennas=8)
+    y = cuss.measure(A, x, noise_var=_NOISE_VAR, seed=2, antennas=True)
+    return cuss.solvers.covariance_detect(A, y, _NOISE_VAR, max_iter=4, device=device).x
+
+
 def _on_a_graph(solver: Callable[..., cuss.Result], **keywords: object) -> Callable[[str], Array]:
     def compute(device: str) -> Array:
         H = cuss.matrices.regular(3, 6, 24, seed=0, entries="continuous")
@@ -54,6 +61,7 @@ CHECKS: dict[str, Callable[[str], Array]] = {
     "lm2": _on_a_graph(cuss.lm2),
     "csbp, densities": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, points=32, max_iter=4),
     "csbp, Gaussians": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, messages="gaussian"),
+    "covariance descent": _covariance,
     "density evolution": lambda device: cuss.theory.lm2_exit([[4, 4]], [0.1, 0.3], device=device),
 }
 

@@ -71,6 +71,30 @@ class Mixture:
             return self._spike_and_slab(energy, v, parts / 2)
         return self._any_mixture(energy, v, parts / 2)
 
+    def posterior_of_rows(self, energy: Array, v: Array, parts: int, antennas: int) -> Posterior:
+        """Denoise entries that several antennas see, all in one component with values of their own.
+
+        `energy` and the variance are means over the antennas. The evidence grows with their number, so all
+        stays in the log domain.
+        """
+        xp = namespace(energy)
+        total = self.variances + v
+        shrink = self.variances / total
+        # Likelihoods are relative to that of pure noise.
+        shares = self.log_weights + antennas * parts / 2 * (shrink * energy / v - xp.log(total / v))
+        peak = shares.max(axis=0)
+        shares = xp.exp(xp.maximum(shares - peak, -_EXP_LIMIT))
+        mass = shares.sum(axis=0)
+        shares /= mass
+        if self.p_group < 1:
+            evidence = (peak + xp.log(mass)).reshape(-1, self.group_size, energy.shape[1]).sum(axis=1)
+            in_play = xp.repeat(sigmoid(evidence + self.group_log_odds), self.group_size, axis=0)
+            shares *= in_play
+            shares[0] += 1 - in_play
+        gain = (shares * shrink).sum(axis=0)
+        spread = (shares * (shrink - gain) ** 2).sum(axis=0)
+        return Posterior(gain, v * gain + energy * spread, xp.minimum(shares[1:].sum(axis=0), 1), shares)
+
     def _spike_and_slab(self, energy: Array, v: Array, half_parts: float) -> Posterior:
         xp = namespace(energy)
         loss = self.variances[1] + v

@@ -54,12 +54,14 @@ class Prior:
         *,
         first: int = 0,
         device: str = "cpu",
+        antennas: int | None = None,
     ) -> Array:
         """Draw signals of shape `(..., n)`, as a NumPy array or, on the GPU, a CuPy array.
 
         A seed names an endless sequence of signals, the same on every device. `first` says where to start.
+        `antennas` adds a last axis, along which an entry keeps its activity and draws new values.
         """
-        return self.sample_with_support(shape, dtype, seed, first=first, device=device)[0]
+        return self.sample_with_support(shape, dtype, seed, first=first, device=device, antennas=antennas)[0]
 
     def sample_with_support(
         self,
@@ -69,13 +71,16 @@ class Prior:
         *,
         first: int = 0,
         device: str = "cpu",
+        antennas: int | None = None,
     ) -> tuple[Array, Array]:
-        """What `sample` gives, and a mask of the entries that are active."""
+        """What `sample` gives, and a mask `(..., n)` of the entries that are active."""
         *batch, n = checks.shape(shape)
         dtype, xp, first = checks.float_type(dtype), select(device), checks.integer("first", first, least=0)
         entries, groups, values = (Stream(seed, name, xp) for name in ("components", "groups", "values"))
         deviations = xp.asarray(np.sqrt(self.mixture(n).variances[..., 0]), real_dtype(dtype))
         active = xp.empty((math.prod(batch), n), np.bool_)
+        last_axis = () if antennas is None else (checks.integer("antennas", antennas),)
+        width = n * math.prod(last_axis)
 
         def draw(rows: range) -> Array:
             reached = self._components(entries, groups, rows, n)
@@ -83,10 +88,12 @@ class Prior:
             deviation = deviations[0]
             for k, mask in enumerate(reached, start=1):
                 deviation = xp.where(mask, deviations[k], deviation)
-            return values.normal(rows, n, dtype) * deviation + 0  # adding 0 turns -0 into 0
+            if antennas is not None:
+                deviation = xp.repeat(deviation, width // n, axis=1)
+            return values.normal(rows, width, dtype) * deviation + 0  # adding 0 turns -0 into 0
 
-        x = in_slabs(draw, range(first, first + len(active)), n, xp)
-        return x.reshape(*batch, n), active.reshape(*batch, n)
+        x = in_slabs(draw, range(first, first + len(active)), width, xp)
+        return x.reshape(*batch, n, *last_axis), active.reshape(*batch, n)
 
     def denoise(self, r: Array, noise_var: float) -> Denoised:
         """The posterior of `x` given `r = x + noise`, for `r` of shape `(..., n)`."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cuss.solvers.amp import amp
+from cuss.solvers.antennas import amp_mmv, covariance_detect
 from cuss.solvers.csbp import csbp
 from cuss.solvers.lasso import basis_pursuit, lasso
 from cuss.solvers.lm2 import lm2
@@ -10,8 +11,20 @@ from cuss.solvers.mmse import mmse_on_support
 from cuss.solvers.result import Result, Status
 
 SOLVERS: dict[str, Callable[..., Result]] = {
-    solver.__name__: solver for solver in (amp, lasso, basis_pursuit, csbp, lm2)
+    solver.__name__: solver for solver in (amp, lasso, basis_pursuit, csbp, lm2, amp_mmv, covariance_detect)
 }
 """The solvers that the command line and sweep files can name."""
 
-__all__ = ["SOLVERS", "Result", "Status", "amp", "basis_pursuit", "csbp", "lasso", "lm2", "mmse_on_support"]
+__all__ = [
+    "SOLVERS",
+    "Result",
+    "Status",
+    "amp",
+    "amp_mmv",
+    "basis_pursuit",
+    "covariance_detect",
+    "csbp",
+    "lasso",
+    "lm2",
+    "mmse_on_support",
+]

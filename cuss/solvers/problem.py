@@ -2,17 +2,18 @@
 
 import contextlib
 import functools
+import inspect
 import math
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from cuss.device import Array, Backend, checks, free_bytes, like, namespace, select, to_backend
+from cuss.device import Array, Backend, checks, free_bytes, is_sparse, like, namespace, select, to_backend
 from cuss.solvers.result import Result
 
 Progress: TypeAlias = Callable[[int], object]
@@ -21,9 +22,16 @@ Progress: TypeAlias = Callable[[int], object]
 Solve: TypeAlias = Callable[[Array, slice], Result]
 """Solves one piece: its measurements `(count, m)` on the back end, and which rows of the batch they are."""
 
+Antennas: TypeAlias = Annotated[Any, "(..., m, antennas)"]
+"""Marks the `y` of a solver for several antennas. Sweeps and the command line go by it."""
+
 HOST_BYTES = 512 << 20
 DEVICE_BYTES = 768 << 20
 _LEAST_BYTES_PER_THREAD = 2 << 20
+
+
+def takes_antennas(solver: Callable[..., Any]) -> bool:
+    return any(p.annotation == Antennas for p in inspect.signature(solver).parameters.values())
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Problem:
     A: Array
     """`(m, n)`, dense or sparse, in the place and type that the user gave."""
     y: Array
-    """`(signals, m)`, likewise."""
+    """`(signals, m)` or `(signals, m, antennas)`, likewise."""
     dtype: np.dtype
     xp: Backend
     batch_shape: tuple[int, ...]
@@ -48,6 +56,19 @@ class Problem:
         signals = checks.batch("y", y, m, f"{matrix_name} has {m} rows")
         checks.finite("y", signals)
         return cls(A, signals.reshape(-1, m), checks.working_type(A, signals), xp, signals.shape[:-1], y)
+
+    @classmethod
+    def check_antennas(cls, A: Array, y: Array, device: str | None) -> "Problem":
+        """For `y` of shape `(..., m, antennas)`. A signal is then a trial, with all its antennas."""
+        xp = select(device)
+        A, trials = checks.matrix("A", A), checks.numeric("y", y)
+        trials = trials.toarray() if is_sparse(trials) else trials
+        m, shape = A.shape[0], trials.shape
+        if shape[-2:-1] != (m,) or shape[-1] == 0:
+            hint = " (antennas come last)" if shape[-1:] == (m,) else ""
+            raise ValueError(f"y has shape {shape}; A has {m} rows, so it must be (..., {m}, antennas){hint}")
+        checks.finite("y", trials)
+        return cls(A, trials.reshape(-1, *shape[-2:]), checks.working_type(A, trials), xp, shape[:-2], y)
 
     def per_signal(self, name: str, values: Any) -> np.ndarray:
         """A non-negative parameter, given once or for each signal, as a host array `(signals,)`."""

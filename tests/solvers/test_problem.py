@@ -1,4 +1,4 @@
-"""The conventions that every solver keeps."""
+"""The conventions that every solver for one antenna keeps. test_antennas.py holds the others to them."""
 
 import dataclasses
 import functools
@@ -20,7 +20,7 @@ A = cuss.matrices.gaussian(8, 12, seed=0)
 Y = cuss.measure(A, np.eye(12)[:6])
 
 
-@pytest.fixture(params=SOLVERS)
+@pytest.fixture(params=[name for name, solver in SOLVERS.items() if not problem.takes_antennas(solver)])
 def solve(request):
     return functools.partial(SOLVERS[request.param], **REQUIRED.get(request.param, {}))
 
