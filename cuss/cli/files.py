@@ -96,6 +96,31 @@ def read_signals(
     return (np.moveaxis(y, 0, -1) if layout == "columns" else y), layout
 
 
+def read_trials(source: Source, m: int, layout: str | None) -> tuple[np.ndarray, str]:
+    """Measurements as `(..., m, antennas)`, and whether trials come first ("rows") or last ("columns")."""
+    y = source.load(fits=lambda shape: bool(_trial_layouts(shape, m)))
+    y = y.toarray() if is_sparse(y) else y
+    possible = _trial_layouts(y.shape, m)
+    found = f"{source} has shape {y.shape} and the matrix has {m} rows"
+    if not possible:
+        raise ValueError(f"{found}; it must be {m} x antennas, with any trials on a first or a last axis")
+    if layout and layout not in possible:
+        raise ValueError(f"{found}, which --signals {layout} does not fit")
+    if not layout and len(possible) > 1 and y.ndim == 3:
+        raise ValueError(f"{found}; say whether trials come first or last, with --signals rows or columns")
+    checks.finite(str(source), y)
+    if y.ndim < 3:
+        return y.reshape(m, -1), "rows"
+    layout = layout or possible[0]
+    return (np.moveaxis(y, -1, 0) if layout == "columns" else y), layout
+
+
+def read_per_column(source: Source, n: int) -> np.ndarray:
+    """A value for each of a matrix's `n` columns. The caller checks their number."""
+    values = source.load(fits=lambda shape: math.prod(shape) == n)
+    return np.squeeze(values.toarray() if is_sparse(values) else values)
+
+
 def read_graphs(degrees: Sequence[int], chains: Sequence[int], base: Source | None) -> dict[str, Protograph]:
     """By name: the regular graph, a coupled one for each chain length, or the base matrix in a file."""
     if base and (degrees or chains):
@@ -135,6 +160,18 @@ def write_signals(output: str | None, x: np.ndarray, layout: str) -> None:
     else:
         io.write_text(sys.stdout.buffer, x.reshape(len(x), -1))
         sys.stdout.buffer.flush()
+
+
+def write_trials(output: str | None, x: np.ndarray, layout: str) -> None:
+    """Write results with their trials on the axis where `read_trials` found them."""
+    write_signals(output, np.moveaxis(x, 0, -1) if layout == "columns" else x, "rows")
+
+
+def _trial_layouts(shape: tuple[int, ...], m: int) -> list[str]:
+    if not 1 <= len(shape) <= 3 or 0 in shape:
+        return []
+    lengths = {"rows": shape[len(shape) // 3], "columns": shape[0]}
+    return [layout for layout, length in lengths.items() if length == m]
 
 
 def _layouts(shape: tuple[int, ...], m: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 from typing import Any
 
 import click
@@ -15,10 +16,17 @@ from cuss.matrices.bases import BASES, from_coefficients, in_basis
 from cuss.metrics import energies
 from cuss.priors import BernoulliGaussian, GaussianMixture, Prior
 from cuss.solvers import SOLVERS
+from cuss.solvers.problem import takes_antennas
 from cuss.solvers.result import Result, Status
 
-_KEYWORDS = {"sparsity": "prior", "signal_var": "prior", "small_var": "prior", "group_size": "groups"}
-"""The solver's keyword for each option that is not named after it."""
+_KEYWORDS = {
+    "sparsity": "prior",
+    "signal_var": "prior",
+    "small_var": "prior",
+    "gains": "prior",
+    "group_size": "groups",
+}
+"""The solver's keyword for each option that it does not take by name."""
 
 _FAILURES = {
     Status.MAX_ITER: "reached the limit that --max-iter raises",
@@ -34,12 +42,14 @@ _FAILURES = {
 @click.argument("matrix")
 @click.argument("measurements")
 @click.option("-o", "--output", metavar="FILE", help="Where the signals go.  [default: stdout, as CSV]")
+@click.option("--activity", metavar="FILE", help="Where each entry's probability of being active goes.")
 @click.option("--plot", "picture", metavar="FILE", help="Draw the first signals, as .png, .pdf or .svg.")
 @click.option("--signals", type=click.Choice(["rows", "columns"]), help="How a square file holds them.")
 @click.option("--basis", type=click.Choice(BASES), help="The basis in which the signals are sparse.")
 @click.option("--solver", type=click.Choice(list(SOLVERS)), default="amp", show_default=True)
 @click.option("--sparsity", type=float, help="Share of non-zeros, for a fixed prior.  [default: learned]")
 @click.option("--signal-var", type=float, help="Their variance.  [default: from the measurements' energy]")
+@click.option("--gains", metavar="FILE", help="Their variance for each column: a path gain per device.")
 @click.option("--small-var", type=float, help="The variance of the other entries.  [default: 0]")
 @click.option("--noise-var", type=float, help="Noise variance per measurement.  [default: learned, or 0]")
 @click.option("--lam", type=float, help="Weight of the l1 penalty.")
@@ -55,10 +65,12 @@ _FAILURES = {
 @files.text_options()
 @files.text_options("matrix-", hidden=True)
 @files.text_options("groups-", hidden=True)
+@files.text_options("gains-", hidden=True)
 def solve(
     matrix: str,
     measurements: str,
     output: str | None,
+    activity: str | None,
     picture: str | None,
     signals: str | None,
     basis: str | None,
@@ -71,42 +83,78 @@ def solve(
     MATRIX holds A and MEASUREMENTS holds y, one signal to a row or to a column; the results are laid out
     the same way. FILE:NAME picks a variable of a .mat or .npz file. If a signal does not converge, the
     results are still written and the exit code is 1.
+
+    For a solver that takes several antennas, an m x antennas matrix is one trial, and a 3-D array holds
+    several along its first or its last axis.
     """
     sources = [files.Source.parse(matrix, options, "matrix-"), files.Source.parse(measurements, options)]
-    if options["groups"]:
-        options["groups"] = files.Source.parse(options["groups"], options, "groups-")
-        sources.append(options["groups"])
+    for name in ("groups", "gains"):
+        if options[name] is not None:
+            options[name] = files.Source.parse(options[name], options, f"{name}-")
+            sources.append(options[name])
     options = {name: value for name, value in options.items() if value is not None}
     _check_options(solver, options)
-    _check_outputs(output, picture, sources)
+    antennas = takes_antennas(SOLVERS[solver])
+    if antennas and basis:
+        raise ValueError(f"--solver {solver} does not take --basis")
+    _check_outputs(output, activity, picture, sources)
     place = "the CPU" if select(device) is np else "the GPU"
 
     A = files.read_matrix(sources[0])
-    y, layout = files.read_signals(sources[1], A.shape[0], signals, allow_nan="erased" in options)
-    files.check_shape(output, (*y.shape[:-1], A.shape[1]))
+    m, n = A.shape
+    if antennas:
+        y, layout = files.read_trials(sources[1], m, signals)
+        batch, write = y.shape[:-2], files.write_trials
+        held = (
+            f"{counted(math.prod(batch), 'trial')} of {m} measurements at {counted(y.shape[-1], 'antenna')}"
+        )
+    else:
+        y, layout = files.read_signals(sources[1], m, signals, allow_nan="erased" in options)
+        batch, write = y.shape[:-1], files.write_signals
+        held = f"{counted(math.prod(batch), 'signal')} of {m} measurements, as {layout}"
     sensing = in_basis(A, basis) if basis else A
-    keywords = _keywords(options, sensing, y)
-    count = math.prod(y.shape[:-1])
-    with progress_bar(count, f"{solver}, {A.shape[0]} x {A.shape[1]}") as bar:
+    keywords = _keywords(solver, options, sensing, y.swapaxes(-1, -2) if antennas else y)
+    shape = (*batch, n)
+    if antennas or activity:
+        # Solving nothing shows what this solver gives, before any work.
+        nothing = np.empty((0, *y.shape[len(batch) :]), y.dtype)
+        shared = {key: value for key, value in keywords.items() if key != "erased"}
+        form = SOLVERS[solver](sensing, nothing, device=device, **shared)
+        shape = (*batch, *form.x.shape[1:])
+        if activity and form.activity is None:
+            hint = " without --gains" if "gains" in _parameters(solver) else ""
+            raise ValueError(f"--solver {solver} gives no --activity{hint}")
+        if activity:
+            files.check_shape(activity, (*batch, n))
+    files.check_shape(output, shape)
+    with progress_bar(math.prod(batch), f"{solver}, {m} x {n}") as bar:
         result = SOLVERS[solver](sensing, y, device=device, progress=bar.update, **keywords)
     x = from_coefficients(result.x, basis) if basis else result.x
 
-    files.write_signals(output, x, layout)
+    write(output, x, layout)
+    if activity and result.activity is not None:
+        write(activity, result.activity, layout)
     if picture:
         title = f"Recovered from {sources[1]} by {solver}"
-        plot.save(picture, plot.signals(x, title=title, converged=result.converged))
+        drawn = np.sqrt(energies(x) / x.shape[-1]) if x.ndim > len(batch) + 1 else x
+        plot.save(picture, plot.signals(drawn, title=title, converged=result.converged))
     # Nothing is said before the solver has accepted its arguments, so that a refusal is the only line.
-    note(f"{sources[0]}: a {A.shape[0]} x {A.shape[1]} matrix")
-    note(f"{sources[1]}: {counted(count, 'signal')} of {A.shape[0]} measurements, as {layout}")
+    note(f"{sources[0]}: a {m} x {n} matrix")
+    note(f"{sources[1]}: {held}")
     note(f"{solver} on {place}: {_outcome(result)}")
     if not result.converged.all():
         raise SystemExit(FAILED)
 
 
+def _parameters(solver: str) -> dict[str, inspect.Parameter]:
+    """Those that follow A and y."""
+    return dict(list(inspect.signature(SOLVERS[solver]).parameters.items())[2:])
+
+
 def _check_options(solver: str, options: dict[str, Any]) -> None:
-    """Hold the options against the solver's signature, whose first two parameters are A and y."""
-    parameters = dict(list(inspect.signature(SOLVERS[solver]).parameters.items())[2:])
-    keywords = {name: _KEYWORDS.get(name, name) for name in options}
+    """Hold the options against the solver's signature."""
+    parameters = _parameters(solver)
+    keywords = {name: name if name in parameters else _KEYWORDS.get(name, name) for name in options}
     for name, keyword in keywords.items():
         if keyword not in parameters:
             raise ValueError(f"--solver {solver} does not take {_flag(name)}")
@@ -115,29 +163,45 @@ def _check_options(solver: str, options: dict[str, Any]) -> None:
             raise ValueError(
                 f"--solver {solver} needs {_flag('sparsity' if keyword == 'prior' else keyword)}"
             )
-    for name in ("signal_var", "small_var"):
-        if name in options and "sparsity" not in options:
+    for name in ("signal_var", "small_var", "gains"):
+        if keywords.get(name) == "prior" and "sparsity" not in options:
             raise ValueError(f"{_flag(name)} needs --sparsity")
+    if "gains" in options and options.keys() & {"signal_var", "small_var"}:
+        raise ValueError("--gains sets the variances; it goes with neither --signal-var nor --small-var")
     if "groups" in options and "group_size" in options:
         raise ValueError("--groups and --group-size both set the groups; give one of them")
     if ("groups" in keywords.values()) != ("group_lam" in options):
         raise ValueError("a group penalty needs both --group-lam and one of --groups and --group-size")
 
 
-def _check_outputs(output: str | None, picture: str | None, inputs: list[files.Source]) -> None:
-    if output is not None:
-        io.check_output(output)
-        if output.lower().endswith(".alist"):
-            raise ValueError(f"{output}: an alist file holds only zeros and ones; use .npy, .mat or .csv")
+def _check_outputs(
+    output: str | None, activity: str | None, picture: str | None, inputs: list[files.Source]
+) -> None:
+    for path in (path for path in (output, activity) if path is not None):
+        io.check_output(path)
+        if path.lower().endswith(".alist"):
+            raise ValueError(f"{path}: an alist file holds only zeros and ones; use .npy, .mat or .csv")
     if picture is not None:
         plot.check_output(picture)
-    files.check_distinct([output, picture], inputs)
+    if output and activity and os.path.realpath(output) == os.path.realpath(activity):
+        raise ValueError(f"-o and --activity both name {output}; they need a file each")
+    files.check_distinct([output, activity, picture], inputs)
 
 
-def _keywords(options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any]:
+def _keywords(solver: str, options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any]:
     keywords = {name: value for name, value in options.items() if name not in _KEYWORDS}
     n = A.shape[1]
-    if "sparsity" in options:
+    if "gains" in options:
+        gains = checks.reals(str(options["gains"]), files.read_per_column(options["gains"], n))
+        if gains.shape not in ((), (n,)):
+            raise ValueError(
+                f"{options['gains']} has shape {gains.shape}; it must hold {n} gains, one a column"
+            )
+        if "gains" in _parameters(solver):
+            keywords["gains"] = gains
+        else:
+            keywords["prior"] = BernoulliGaussian(_share(options["sparsity"]), gains)
+    elif "sparsity" in options:
         keywords["prior"] = _prior(
             options["sparsity"], options.get("signal_var"), options.get("small_var"), A, y
         )
@@ -146,16 +210,20 @@ def _keywords(options: dict[str, Any], A: Array, y: np.ndarray) -> dict[str, Any
     if "group_size" in options:
         keywords["groups"] = np.arange(n) // min(options["group_size"], n)
     if "groups" in options:
-        labels = options["groups"].load(fits=lambda shape: math.prod(shape) == n)
-        keywords["groups"] = np.squeeze(labels.toarray() if is_sparse(labels) else labels)
+        keywords["groups"] = files.read_per_column(options["groups"], n)
     return keywords
 
 
-def _prior(sparsity: float, variance: float | None, small: float | None, A: Array, y: np.ndarray) -> Prior:
+def _share(sparsity: float) -> float:
     if not 0 < sparsity <= 1:
         raise ValueError(
             f"--sparsity is {sparsity}; it must be a share of the entries, above 0 and at most 1"
         )
+    return sparsity
+
+
+def _prior(sparsity: float, variance: float | None, small: float | None, A: Array, y: np.ndarray) -> Prior:
+    sparsity = _share(sparsity)
     if variance is None:
         # E‖y‖² = sparsity · variance · ‖A‖², but for the noise. Zeros leave the scale open.
         measured, gain = _energy(y) * y.shape[-1] / y.size, _energy(A)

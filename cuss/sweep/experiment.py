@@ -13,7 +13,8 @@ from cuss.device import Array, checks, is_sparse, select, to_backend
 from cuss.matrices import measure
 from cuss.metrics import energies
 from cuss.priors import Prior
-from cuss.solvers import Result, mmse_on_support
+from cuss.solvers import SOLVERS, Result, mmse_on_support
+from cuss.solvers.problem import takes_antennas
 from cuss.sweep.files import File
 from cuss.sweep.parts import (
     ASSUMED_PRIOR,
@@ -37,6 +38,8 @@ _last_matrix: dict[str, Array] = {}
 
 
 class Trials(NamedTuple):
+    """`x` and `y` end in an axis of antennas if the solver takes one. `active` never does."""
+
     A: Array
     x: Array
     active: Array
@@ -48,6 +51,7 @@ class Experiment:
         self.point, self.xp = point, select(device)
         self.model = model and learn.from_bytes(model)
         self.device = "cpu" if self.xp is np else "cuda"
+        self.antennas = _antenna_axis(point)
         self.prior: Prior | None = None
         if isinstance(point.signal.selected, File):
             self.examples = _as_rows(point.signal.selected, point.n)
@@ -68,7 +72,8 @@ class Experiment:
         for start, stop in itertools.pairwise([trials.start, *cuts, trials.stop]):
             A = self.matrix([*seed, _FRESH, start // period] if period else [point.seed])
             rows = slice(start - trials.start, stop - trials.start)
-            yield Trials(A, x[rows], active[rows], measure(A, x[rows], point.noise_var, seed, first=start))
+            y = measure(A, x[rows], point.noise_var, seed, first=start, antennas=bool(self.antennas))
+            yield Trials(A, x[rows], active[rows], y)
 
     def matrix(self, seed: list[int]) -> Array:
         """The matrix of that seed, in the signals' precision. The last one built is kept."""
@@ -154,11 +159,11 @@ class Experiment:
         if self.prior:
             shape = (len(trials), self.point.n)
             return self.prior.sample_with_support(
-                shape, self.dtype, seed, first=trials.start, device=self.device
+                shape, self.dtype, seed, first=trials.start, device=self.device, antennas=self.antennas
             )
         pool = self._pool(tuning)
         x = to_backend(pool[np.arange(trials.start, trials.stop) % len(pool)], self.xp, self.dtype)
-        return x, x != 0
+        return (x[..., None] if self.antennas else x), x != 0
 
     def _build_matrix(self, seed: list[int]) -> Array:
         part = self.point.matrix
@@ -181,11 +186,25 @@ class Experiment:
         if key == "groups":
             size = getattr(self.prior, "group_size", None)
             return np.arange(self.point.n) // size if size and keywords.get("group_lam") else None
+        if key == "gains":
+            return self.prior.active_power(self.point.n) if self.prior else None
         return self.prior if key == "prior" else self.point.noise_var
 
     def _wait(self) -> None:
         if self.xp is not np:
             self.xp.cuda.Device().synchronize()
+
+
+def _antenna_axis(point: Point) -> int | None:
+    """Its length, or None for a solver whose `y` has no such axis."""
+    if takes_antennas(point.solver.function(SOLVER)):
+        return point.antennas
+    if point.antennas > 1:
+        able = ", ".join(name for name, solver in SOLVERS.items() if takes_antennas(solver))
+        raise ValueError(
+            f"antennas is {point.antennas} and this solver takes one; these take several: {able}"
+        )
+    return None
 
 
 def _as_rows(file: File, n: int) -> np.ndarray:

@@ -40,7 +40,12 @@ class Role:
 
 
 SIGNAL = Role(
-    "signal", "prior", PRIORS, (), {"n": REQUIRED, "dtype": "float64"}, {"n": None, "holdout": None}
+    "signal",
+    "prior",
+    PRIORS,
+    (),
+    {"n": REQUIRED, "dtype": "float64", "antennas": None},
+    {"n": None, "holdout": None},
 )
 MATRIX = Role("matrix", "kind", MATRICES, ("n", "seed", "device"), {"fresh": False, "dtype": None}, {})
 SOLVER = Role(
@@ -52,7 +57,7 @@ SOLVER = Role(
 )
 ASSUMED_PRIOR = Role("solver.prior", "prior", PRIORS, (), {})
 
-TOLD = ("prior", "noise_var", "groups")
+TOLD = ("prior", "noise_var", "groups", "gains")
 """What a solver is told of the truth, if it takes it and the table does not say otherwise."""
 
 

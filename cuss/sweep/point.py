@@ -30,6 +30,10 @@ class Point:
         """A hash of the content. Defaults, labels, file names and the spelling of numbers do not enter."""
         return content_hash(vars(self))
 
+    @property
+    def antennas(self) -> int:
+        return self.signal.values.get("antennas", 1)
+
     def labels(self) -> dict[str, Any]:
         """The point's settings as the table's columns show them, defaults included."""
         labels = _labels(SIGNAL, self.signal) | {"signal.n": self.n} | _labels(MATRIX, self.matrix)
@@ -37,7 +41,7 @@ class Point:
         return labels | _labels(SOLVER, self.solver)
 
     def blocks(self, trials: int) -> Iterator[range]:
-        """The first `trials` trials, cut at places that depend on `n` alone.
+        """The first `trials` trials, cut at places that depend on `n` and the antennas alone.
 
         Rounding depends on which signals share a matrix product, so a row is the same however it was reached
         only if the cuts are. They fall on round numbers, and blocks grow until they fill a solver.
@@ -54,8 +58,17 @@ class Point:
     @property
     def largest_block(self) -> int:
         """Bounded in memory, and in the time that a killed run loses."""
-        bound = max(1, min(2**21 // self.n, max(20, 2**29 // self.n**2)))
-        return max(itertools.takewhile(lambda size: size <= bound, _round_numbers()))
+        return _largest_block(self.n, self.antennas)
+
+    def tuning_blocks(self) -> list[range]:
+        """A threshold needs as many devices to go by, however many antennas there are."""
+        trials = self.tuning_trials or max(1, _largest_block(self.n, 1) // 50)
+        return [range(trials)] if self.antennas == 1 else list(self.blocks(trials))
+
+
+def _largest_block(n: int, antennas: int) -> int:
+    bound = max(1, min(2**21 // (n * antennas), max(20, 2**29 // (n**2 * antennas))))
+    return max(itertools.takewhile(lambda size: size <= bound, _round_numbers()))
 
 
 def content_hash(value: Any) -> str:

@@ -115,7 +115,8 @@ def _plan(
         if may_stop:
             while (block := stored(trials)) is None:
                 yield None
-            failures += len(block.trials) - int(block.tally.total("successes"))
+            if block.tally.has_estimates:
+                failures += len(block.trials) - int(block.tally.total("successes"))
             errors += int(block.tally.total("errors"))
             if failures >= budget.max_failures or errors >= budget.max_errors:
                 break

@@ -193,7 +193,9 @@ def _length(signal: Part, matrix: Part) -> int:
         source = matrix.selected if isinstance(matrix.selected, File) else signal.selected
         n = next((size for size in reversed(source.array.shape) if size > 1), 1)
     with context("[signal]"):
-        return checks.integer("n", n, most=MOST_ENTRIES)
+        n = checks.integer("n", n, most=MOST_ENTRIES)
+        checks.integer("antennas", signal.values.get("antennas", 1), most=MOST_ENTRIES // n)
+        return n
 
 
 def _axis(key: str, value: Any) -> list[Any]:

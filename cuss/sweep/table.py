@@ -11,7 +11,7 @@ from cuss import learn
 from cuss.io.atomic import PathLike
 from cuss.sweep.parts import refuse_unknown
 from cuss.sweep.store import Run, Store, StoredPoint, opened
-from cuss.sweep.tally import Tally
+from cuss.sweep.tally import Estimate, Tally
 
 Row: TypeAlias = dict[str, Any]
 
@@ -121,12 +121,16 @@ def _measures(store: Store, point: StoredPoint) -> Row | None:
         "false_alarm_rate": total.rate("false_alarms", "inactive"),
         "iterations": total.ratio("iterations", "trials"),
     }
+    if not total.has_estimates:
+        estimates |= dict.fromkeys(("nmse", "median_rmse", "success_rate"), Estimate(*3 * [math.nan]))
     trials = int(total.total("trials"))
     row: Row = {"trials": trials}
     for name, (value, low, high) in estimates.items():
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {"not_converged": int(total.total("not_converged")), "time": total.seconds / trials}
     row |= {name: int(total.total(name)) for name in _COUNTS}
+    if not total.has_estimates:
+        row["successes"] = math.nan
     row |= {
         "sampling_ratio": point.measurements * trials / total.total("entries"),
         "threshold": tuning.threshold,

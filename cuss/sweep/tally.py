@@ -28,20 +28,21 @@ class Estimate(NamedTuple):
 
 
 def counts(
-    error: Array, x: Array, detected: Array, active: Array, result: Result, success_below: float
+    error: Array, x: Array | None, detected: Array, active: Array, result: Result, success_below: float
 ) -> Array:
-    """`(len(COUNTED), trials)`, on the device."""
-    xp, n = namespace(x), x.shape[1]
+    """`(len(COUNTED), trials)`, on the device. `x` is None for a method that does not estimate it."""
+    xp, n = namespace(active), active.shape[1]
     ones = xp.ones(
         n, np.float32 if n < 2**24 else np.float64
     )  # a product sums short rows far faster than sum()
     actives, found, hits = (mask.astype(ones.dtype) @ ones for mask in (active, detected, active & detected))
-    energy = energies(x)
+    energy = 0 if x is None else energies(x)
+    success = 0 if x is None else error <= success_below**2 * energy
     values = (
-        *(1, error, energy, error <= success_below**2 * energy, ~result.converged, result.iterations),
+        *(1, error, energy, success, ~result.converged, result.iterations),
         *(n, actives, n - actives, actives + found - 2 * hits, actives - hits, found - hits),
     )
-    table = xp.empty((len(COUNTED), len(x)))
+    table = xp.empty((len(COUNTED), len(active)))
     for i, value in enumerate(values):
         table[i] = value
     return table
@@ -83,6 +84,11 @@ class Tally:
 
     def total(self, name: str) -> float:
         return float(self.products[0, COUNTED.index(name)])
+
+    @property
+    def has_estimates(self) -> bool:
+        """An estimate without error is a success, so only a method that gives none has neither."""
+        return self.total("error") > 0 or self.total("successes") > 0
 
     def ratio(self, above: str, below: str) -> Estimate:
         """A ratio of sums. The terms are positive and skewed, so the interval is symmetric on a log scale."""

@@ -1,5 +1,6 @@
 """The work that a process or a cluster's worker does: check a point, tune it, or run one block of it."""
 
+import math
 import platform
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,13 +77,12 @@ def tune(point: Point, device: str | None) -> Tuning:
     by_errors = any(
         isinstance(value, Best) and value.by == "error_rate" for value in point.solver.values.values()
     )
-    trials = range(point.tuning_trials or max(1, point.largest_block // 50))
     xp, ranked = experiment.xp, []
     for chosen in candidates:
         keywords = experiment.keywords(chosen)
         pooling = [False, True] if fixed is None and keywords.get("groups") is not None else [False]
         error, actives, scores = 0.0, [], []
-        for batch in experiment.draw(trials, tuning=True):
+        for batch in (b for trials in point.tuning_blocks() for b in experiment.draw(trials, tuning=True)):
             result, _ = experiment.solve(batch, keywords)
             error += float(_errors(result, batch).sum())
             actives.append(batch.active)
@@ -105,10 +105,17 @@ def run_block(point: Point, tuning: Tuning, trials: range, device: str | None) -
         result, taken = experiment.solve(batch, keywords)
         detected = _scores(result, keywords, tuning.by_group) > tuning.threshold
         rows.append(
-            counts(_errors(result, batch), batch.x, detected, batch.active, result, point.success_below)
+            counts(
+                _errors(result, batch),
+                _estimated(result, batch),
+                detected,
+                batch.active,
+                result,
+                point.success_below,
+            )
         )
         seconds += taken
-    tally = Tally.of(experiment.xp.concatenate(rows, axis=1), point.n, seconds)
+    tally = Tally.of(experiment.xp.concatenate(rows, axis=1), point.n * point.antennas, seconds)
     return Block(trials, tally, _device_name(experiment), __version__)
 
 
@@ -129,17 +136,30 @@ def _given_threshold(point: Point) -> float | str | None:
     return checks.real("threshold", given)
 
 
+def _estimated(result: Result, trials: Trials) -> Array | None:
+    """The true signals as rows, or None if the solver gives one power for all antennas in their place."""
+    return _flat(trials.x) if result.x.shape == trials.x.shape else None
+
+
+def _flat(x: Array) -> Array:
+    return x.reshape(len(x), math.prod(x.shape[1:]))
+
+
 def _errors(result: Result, trials: Trials) -> Array:
-    """`‖estimate - x‖²`. An estimate that is not finite counts as zero."""
+    """`‖estimate - x‖²`. An estimate that is not finite counts as zero. Powers have no error."""
+    if (x := _estimated(result, trials)) is None:
+        return namespace(trials.x).zeros(len(trials.x))
     with np.errstate(all="ignore"):
-        errors = energies(result.x - trials.x)
+        errors = energies(_flat(result.x) - x)
     xp = namespace(errors)
-    return errors if (finite := xp.isfinite(errors)).all() else xp.where(finite, errors, energies(trials.x))
+    return errors if (finite := xp.isfinite(errors)).all() else xp.where(finite, errors, energies(x))
 
 
 def _scores(result: Result, keywords: dict[str, Any], by_group: bool) -> Array:
     xp = namespace(result.x)
     scores = abs(result.x) if result.activity is None else result.activity
+    if scores.ndim == 3:
+        scores = xp.sqrt(energies(scores))
     if not xp.isfinite(scores).all():
         scores = xp.where(xp.isfinite(scores), scores, 0)
     if not by_group:
