@@ -30,10 +30,16 @@ from cuss.priors import BernoulliGaussian, GroupSparse, Prior
 @click.option("--matrix", metavar="FILE", help="Keep these pilots, and train only the detector.")
 @click.option("-o", "--output", metavar="FILE", required=True, help="Where the model goes, as .npz.")
 @click.option("--pilots", metavar="FILE", help="Also write the m x n pilots, as .mat, .csv or .npy.")
-@click.option("--decoder", type=click.Choice(list(learn.DECODERS)), default="mlp", show_default=True)
+@click.option(
+    "--decoder",
+    type=click.Choice(list(learn.DECODERS)),
+    default="mlp",
+    show_default=True,
+    help="The paper's network, or message passing, which is more accurate and slower to detect.",
+)
 @click.option("--paper", is_flag=True, help="Follow the paper's recipe, which is slower and no better.")
 @click.option("--steps", type=int, help="The training budget.")
-@click.option("--width", type=int, help="Neurons in a hidden layer.")
+@click.option("--width", type=int, help="Neurons in a hidden layer, or the rank of an unrolled pattern.")
 @click.option("--batch", type=int, help="Signals in a step.")
 @click.option("--learning-rate", type=float, help="At its peak.")
 @click.option("--seed", type=int, default=0, show_default=True)

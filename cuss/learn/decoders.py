@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cuss.device import Array
-from cuss.learn import mlp
+from cuss.learn import mlp, unrolled
 from cuss.learn.recipe import Recipe
 
 
@@ -28,6 +28,9 @@ class Decoder(NamedTuple):
 
 DECODERS = {
     "mlp": Decoder(mlp.RECIPES, mlp.shapes, mlp.footprint, mlp.logits, "cuss.learn.mlp_torch"),
+    "unrolled": Decoder(
+        unrolled.RECIPES, unrolled.shapes, unrolled.footprint, unrolled.logits, "cuss.learn.unrolled_torch"
+    ),
 }
 
 

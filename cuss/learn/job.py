@@ -56,14 +56,15 @@ class Job:
         """How many noisy signals judge the weights."""
         if self.recipe.epochs:
             return max(LEAST_EXAMPLES, self.recipe.examples // 9)
-        return max(LEAST_EXAMPLES, min(20_000, 2_000_000 // self.n, self.recipe.steps * self.recipe.batch))
+        trained = self.recipe.steps * self.recipe.batch
+        return max(LEAST_EXAMPLES, min(self.recipe.held_out, 2_000_000 // self.n, trained))
 
     @property
     def period(self) -> int:
         """The steps between validations."""
         if self.recipe.epochs:
             return math.ceil(self.recipe.examples / self.recipe.batch)
-        return min(500, max(20, self.recipe.steps // 16))
+        return min(500, max(20, self.recipe.steps // self.recipe.validations))
 
     def settings(self) -> dict[str, Any]:
         """All that decides the model, but for the seed."""
@@ -106,6 +107,8 @@ def plan(
     kind = source.dtype if matrix is None else checks.working_type(matrix, np.empty(0, source.dtype))
     xp = _backend(device)
     recipe = _recipe(decoder, paper, source, xp, {k: v for k, v in changes.items() if v is not None})
+    if matrix is None:  # learned pilots come to suit the decoder as it is
+        recipe = replace(recipe, rotated=False)
     units = _units(source, matrix, noise_var, recipe)
     words = seed_sequence(seed, "training").generate_state(4).tolist()
     job = Job(source, m, matrix, kind, decoder, recipe, units, words, seed is not None, xp)
@@ -174,7 +177,8 @@ def _check_size(job: Job) -> None:
         raise ValueError(
             f"m = {job.m}, n = {job.n} and width = {recipe.width} make {weights:,} weights; the limit is 2²⁶"
         )
-    most = 4 * _MOST_NUMBERS // DECODERS[job.decoder].footprint(recipe, job.m, job.n)
+    # Training keeps the values of every layer of message passing for the gradient.
+    most = 4 * _MOST_NUMBERS // (recipe.depth * DECODERS[job.decoder].footprint(recipe, job.m, job.n))
     if recipe.batch > most:
         raise ValueError(f"batch is {recipe.batch}; a network of this size takes at most {most}")
 

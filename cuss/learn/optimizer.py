@@ -27,6 +27,8 @@ class Optimizer:
     def step(self, loss: torch.Tensor, step: int) -> None:
         gradients = torch.autograd.grad(loss, list(self.weights.values()))
         with torch.no_grad():
+            if self.recipe.clip:
+                gradients = clipped(gradients, self.recipe.clip)
             for name, gradient in zip(self.weights, gradients, strict=True):
                 # The moments of a dead neuron would decay into denormal numbers, on which a CPU crawls.
                 (self._adam if name in self.squares else self._muon)(name, gradient + _TINY, step)
@@ -46,6 +48,13 @@ class Optimizer:
         rate = self.recipe.muon_rate * self.recipe.pace(step)
         self.weights[name].mul_(1 - rate * _WEIGHT_DECAY)
         self.weights[name].sub_(direction.float(), alpha=rate * max(1, outputs / inputs) ** 0.5)
+
+
+def clipped(gradients: tuple[torch.Tensor, ...], most: float) -> tuple[torch.Tensor, ...]:
+    """The same direction, with a norm of at most `most`. Message passing now and then gives a huge one."""
+    norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
+    factor = most / norm.clamp(min=most)
+    return tuple((gradient * factor).nan_to_num_(0, 0, 0) for gradient in gradients)
 
 
 def orthogonalised(matrix: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

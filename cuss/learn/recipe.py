@@ -15,7 +15,7 @@ class Recipe:
     learning_rate: float
     """Adam's, at its peak."""
     width: int = 3
-    """Neurons in a hidden layer."""
+    """Neurons in a hidden layer, or the rank of the pattern where devices are many."""
     muon_rate: float = 0.0
     """The peak rate of the layers that take orthogonalised steps. At 0 they are left to Adam."""
     pilot_size: float = 1.0
@@ -36,18 +36,28 @@ class Recipe:
     """Stop after this many validations in a row bring no lower loss. At 0, take all the steps."""
     epochs: bool = False
     """Whether to validate once per pass over the examples, and set the threshold on these."""
+    validations: int = 16
+    """About how many a run has, at 20 to 500 steps apart."""
+    held_out: int = 20_000
+    """The most signals in a validation."""
+    clip: float = 0.0
+    """A gradient with a larger norm is scaled down to this. At 0, none is."""
+    depth: int = 1
+    """Layers of message passing."""
+    rotated: bool = False
+    """Whether `y` is first turned to the left singular vectors of a fixed matrix."""
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch", "reuse"):
+        for name in ("steps", "batch", "reuse", "validations", "held_out", "depth"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), most=10**12))
         object.__setattr__(self, "width", checks.integer("width", self.width, 3, 10**12))
         for name in ("examples", "patience"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), 0, 10**12))
-        for name in ("learning_rate", "muon_rate", "pilot_size"):
+        for name in ("learning_rate", "muon_rate", "pilot_size", "clip"):
             object.__setattr__(self, name, checks.real(name, getattr(self, name), most=1))
         if self.learning_rate == 0:
             raise ValueError("learning_rate is 0; it must be above 0")
-        for name in ("decay", "tied", "rescale", "bfloat16", "epochs"):
+        for name in ("decay", "tied", "rescale", "bfloat16", "epochs", "rotated"):
             check_flag(name, getattr(self, name))
 
     def pace(self, step: int) -> float:

@@ -88,8 +88,10 @@ class Trainer:
         """The best weights, with the threshold that makes the fewest errors on `tuning`."""
         job = self.job
         _copy(self.weights, self.best)
-        threshold = max(0.0, best_threshold(*self._activity(tuning)))
-        activity, active = self._activity(validation)
+        activity, active = self._activity(tuning)
+        threshold = max(0.0, best_threshold(activity, active))
+        if validation is not tuning:
+            activity, active = self._activity(validation)
         errors = error_rate(activity > threshold, active)
         weights = {name: to_backend(w, job.xp) for name, w in self.network.decoder.export().items()}
         steps = self.position.step

@@ -48,13 +48,14 @@ def train(
             Gaussian channels are drawn.
         m: The length of a pilot. Learned pilots have norm `√m`.
         noise_var: `E|noise|²` per measurement.
-        decoder: "mlp" is the paper's network of two hidden layers.
+        decoder: "mlp" is the paper's network of two hidden layers. "unrolled" is message passing that
+            learns the pattern of activity; it makes fewer errors, and takes longer to detect.
         matrix: `(m, n)` pilots that stay fixed, so that only the detector learns.
         seed: The same seed gives the same model on the same machine.
         n: The number of devices, for a prior.
         dtype: Of the signals. Those of a prior and of records are complex64 by default.
         signal_var: `E|x|²` of the channels that are drawn for records; 1 by default.
-        width: Neurons in a hidden layer.
+        width: Neurons in a hidden layer. For "unrolled", the rank of the pattern if `n > 2 width`.
         steps: The training budget. The learning rate falls to zero over it.
         batch: Signals in a step.
         learning_rate: At its peak.

@@ -33,6 +33,13 @@ def test_records_as_columns_and_a_fixed_matrix(run):
     assert learn.load("model.npz").to_bytes() == learn.train(records, 4, matrix=A, **SAME).to_bytes()
 
 
+def test_the_unrolled_decoder_is_the_librarys(run):
+    x = priors.BernoulliGaussian(0.2).sample((150, 8), seed=0)
+    np.save("x.npy", x)
+    assert run(f"train --signals x.npy -m 4 --decoder unrolled {QUICK}").exit_code == 0
+    assert learn.load("model.npz").to_bytes() == learn.train(x, 4, decoder="unrolled", **SAME).to_bytes()
+
+
 def test_the_same_command_goes_on_after_an_interruption(run, monkeypatch):
     from cuss.learn.trainer import Trainer
 

@@ -78,6 +78,12 @@ def edited(header=(), save=np.savez, **changes):
     return packed(save, **arrays | {"cuss": np.frombuffer(text.encode(), np.uint8)} | changes)
 
 
+def test_a_file_whose_recipe_lacks_the_later_fields_loads():
+    fields = "steps batch learning_rate width muon_rate pilot_size decay tied rescale bfloat16 reuse examples"
+    recipe = {name: getattr(MODEL.recipe, name) for name in [*fields.split(), "patience", "epochs"]}
+    assert learn.from_bytes(edited({"recipe": recipe})).to_bytes() == MODEL.to_bytes()
+
+
 BAD_FILES = {
     "empty": (b"", "damaged or not a cuss model"),
     "cut": (MODEL.to_bytes()[:-200], "truncated"),
