@@ -6,7 +6,19 @@ from types import ModuleType
 from cuss import matrices, metrics, priors, theory
 from cuss.io import load, save
 from cuss.matrices import measure
-from cuss.solvers import Result, Status, amp, basis_pursuit, csbp, lasso, lm2, mmse_on_support
+from cuss.solvers import (
+    Result,
+    Status,
+    amp,
+    amp_mmv,
+    basis_pursuit,
+    covariance_detect,
+    csbp,
+    ep,
+    lasso,
+    lm2,
+    mmse_on_support,
+)
 
 __version__ = "0.1.0"
 
@@ -14,8 +26,11 @@ __all__ = [
     "Result",
     "Status",
     "amp",
+    "amp_mmv",
     "basis_pursuit",
+    "covariance_detect",
     "csbp",
+    "ep",
     "lasso",
     "lm2",
     "load",

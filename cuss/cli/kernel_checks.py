@@ -56,6 +56,7 @@ CHECKS: dict[str, Callable[[str], Array]] = {
     "random draws": _draws,
     "amp, resident": _resident_amp,
     "amp, streaming": _streaming_amp,
+    "ep": lambda device: cuss.ep(*_problem(), _PRIOR, _NOISE_VAR, device=device).x,
     "lasso": _lasso,
     "basis pursuit": _on_a_graph(cuss.basis_pursuit),
     "lm2": _on_a_graph(cuss.lm2),

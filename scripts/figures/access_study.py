@@ -67,6 +67,7 @@ def solvers(setting, steps):
         "LASSO": {"name": "lasso", "lam": best(0.2, 0.35, 0.5, 0.75, 1.1)},
         "textbook AMP": {"name": "amp", "textbook": True, "max_iter": 50, "threshold": "best", **ungrouped},
         "AMP": {"name": "amp"},
+        "EP": {"name": "ep"},
     }
     if setting.case == 3:
         found["Group LASSO"] = {"name": "lasso", "lam": 0, "group_lam": best(0.2, 0.4, 0.7, 1, 1.5, 2.2)}
