@@ -145,6 +145,7 @@ def _recipe(decoder: str, paper: bool, signals: Signals, xp: Backend, changes: d
     if paper and "paper" not in recipes:
         raise ValueError(f"paper is True, but the paper has no decoder {decoder!r}")
     base = recipes["paper" if paper else "default"]
+    base = replace(base, batch=min(max(base.batch, base.batch_entries // len(signals.rates)), 4 * base.batch))
     recipe = replace(base, **{"bfloat16": base.bfloat16 and _fast_bfloat16(xp), **changes})
     # The rates keep their ratio, so that one number sets both.
     recipe = replace(recipe, muon_rate=min(1, base.muon_rate * recipe.learning_rate / base.learning_rate))

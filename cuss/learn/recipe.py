@@ -40,6 +40,8 @@ class Recipe:
     """About how many a run has, at 20 to 500 steps apart."""
     held_out: int = 20_000
     """The most signals in a validation."""
+    batch_entries: int = 0
+    """Unless the user sets it, the batch grows until it holds this many entries, and at most fourfold."""
     clip: float = 0.0
     """A gradient with a larger norm is scaled down to this. At 0, none is."""
     depth: int = 1
@@ -51,7 +53,7 @@ class Recipe:
         for name in ("steps", "batch", "reuse", "validations", "held_out", "depth"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), most=10**12))
         object.__setattr__(self, "width", checks.integer("width", self.width, 3, 10**12))
-        for name in ("examples", "patience"):
+        for name in ("examples", "patience", "batch_entries"):
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), 0, 10**12))
         for name in ("learning_rate", "muon_rate", "pilot_size", "clip"):
             object.__setattr__(self, name, checks.real(name, getattr(self, name), most=1))

@@ -5,8 +5,9 @@ passing (AMP). A channel of variance `s` then has the evidence
 
     llr = c (|r|² s / (v (v + s)) - log(1 + s / v))        c = 1 if complex, 1/2 if real
 
-and the log-odds of activity are `llr + b + tanh(llr / 4) W`. `W` has a zero diagonal, and says what the other
-devices' evidence means for this one. This code runs on NumPy and CuPy, and on torch in `unrolled_torch`.
+and the log-odds of activity are `llr + b + hint`, with `hint = tanh(α llr + β hint + γ) W` from the last
+layer's hint. `W` has a zero diagonal, and says what the other devices' evidence means for this one. `β` lets
+that travel further than one neighbour. This code runs on NumPy and CuPy, and on torch in `unrolled_torch`.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ RECIPES = {
     "default": Recipe(
         steps=600,
         batch=64,
+        batch_entries=10_240,  # a smaller step costs hardly less
         learning_rate=0.03,
         width=256,
         depth=16,
@@ -36,6 +38,7 @@ _LEAST_NOISE = 1e-5
 def shapes(recipe: Recipe, m: int, n: int, parts: int) -> dict[str, tuple[int, ...]]:
     found: dict[str, tuple[int, ...]] = {"bias": (n,), "log_variance": (n,)}
     found |= {"damping": (recipe.depth - 1, 2), "log_doubt": (recipe.depth,), "log_strength": (1,)}
+    found["reading"] = (recipe.depth, 3)
     if n <= 2 * recipe.width:
         found["pattern"] = (n, n)
     else:
@@ -75,6 +78,8 @@ class Denoiser:
         self.variance = gains * xp.exp(weights["log_variance"])
         self.power = (self._sigmoid(weights["bias"]) * self.variance)[None]
         self.damping, self.doubt = self._sigmoid(weights["damping"]), xp.exp(weights["log_doubt"])
+        self.reading = weights["reading"] / 4
+        self.hint: Array = 0
         # One factor on all of `W` lets a strong pattern grow in few steps, and mere noise fade.
         self.strength = xp.exp(weights["log_strength"])
         if "pattern" in weights:
@@ -82,18 +87,20 @@ class Denoiser:
         else:
             self.diagonal = (weights["pattern_in"] * weights["pattern_out"]).sum(1)
 
-    def logits(self, power: Array, v: Array) -> tuple[Array, Array]:
+    def logits(self, layer: int, power: Array, v: Array) -> tuple[Array, Array]:
         """The log-odds for `|r|² = power`, and the factor by which an active device shrinks `r`."""
         ratio = self.variance / v
         spread = 1 + ratio
         shrink = ratio / spread
         llr = power * shrink / v - self.xp.log(spread)
         llr = llr if self.c == 1 else self.c * llr
-        return llr + self.weights["bias"] + self._from_others(self.xp.tanh(llr / 4)), shrink
+        alpha, beta, gamma = self.reading[layer]
+        self.hint = self._from_others(self.xp.tanh(alpha * llr + beta * self.hint + gamma))
+        return llr + self.weights["bias"] + self.hint, shrink
 
-    def moments(self, power: Array, v: Array) -> tuple[Array, Array]:
+    def moments(self, layer: int, power: Array, v: Array) -> tuple[Array, Array]:
         """The posterior mean over `r`, and the posterior variance."""
-        log_odds, shrink = self.logits(power, v)
+        log_odds, shrink = self.logits(layer, power, v)
         factor = self._sigmoid(log_odds) * shrink
         return factor, factor * (v + (shrink - factor) * power)
 
@@ -128,14 +135,14 @@ def _amp(xp: Any, denoiser: Denoiser, y: Array, A: Array, noise: float) -> Array
         power = (r * r).sum(1)
         if layer == len(denoiser.damping):
             break
-        factor, var = denoiser.moments(power, v * doubt)
+        factor, var = denoiser.moments(layer, power, v * doubt)
         mean = r * factor[:, None]
         of_mean, of_variance = denoiser.damping[layer]
         x = x + of_mean * (mean - x)
         t = t + of_variance * (var.mean(1)[:, None] - t)
         residual = y - (mean.reshape(count, -1) @ forward).reshape(y.shape)
         s = s + of_mean * (residual - noise * s) / (t * rows + noise)[:, None]
-    return denoiser.logits(power, v * doubt)[0]
+    return denoiser.logits(layer, power, v * doubt)[0]
 
 
 def _parts(values: Array) -> list[Array]:

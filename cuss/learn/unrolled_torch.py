@@ -22,6 +22,7 @@ class Network(torch.nn.Module):
         start["bias"] = np.log(rates / (1 - rates))
         start["log_variance"][seen] = np.log(signals.powers[seen] / signals.rates[seen] / signals.variance)
         start["damping"] += 0.8  # as log-odds: a weight of 0.7 on the new value
+        start["reading"][:, 0] = 1
         if "pattern_in" in start:
             start["pattern_in"] = rng.standard_normal(start["pattern_in"].shape) / math.sqrt(job.n)
         if job.recipe.rotated:

@@ -22,7 +22,7 @@ PRIOR = priors.BernoulliGaussian(0.15)
 
 
 def train(signals=PRIOR, **changes):
-    options = {"m": 6, "n": 12, "noise_var": 0.05, "steps": 3, "seed": 0, "device": "cpu"}
+    options = {"m": 6, "n": 12, "noise_var": 0.05, "steps": 3, "batch": 64, "seed": 0, "device": "cpu"}
     return learn.train(signals, decoder="unrolled", **options | changes)
 
 
@@ -132,3 +132,7 @@ def test_sizes_are_bounded_or_refused():
         learn.check(PRIOR, 10_000, 0.1, "unrolled", n=10_000)
     with pytest.raises(ValueError, match="no decoder 'unrolled'"):
         learn.check(PRIOR, 6, 0.1, "unrolled", n=12, paper=True)
+
+
+def test_the_batch_is_larger_where_devices_are_few():
+    assert [learn.check(PRIOR, 6, 0.1, "unrolled", n=n).batch for n in (8, 80, 200)] == [256, 128, 64]
