@@ -53,7 +53,7 @@ class Panel:
     values: tuple[float, ...]
 
 
-def solvers(setting, steps):
+def solvers(setting, quick, steps):
     """Every penalty and threshold is the best on tuning trials, which are never the reported ones."""
 
     def best(*factors):
@@ -68,6 +68,7 @@ def solvers(setting, steps):
         "textbook AMP": {"name": "amp", "textbook": True, "max_iter": 50, "threshold": "best", **ungrouped},
         "AMP": {"name": "amp"},
         "EP": {"name": "ep"},
+        "unrolled": {"name": "network", "decoder": "unrolled"} | ({"steps": 40} if quick else {}),
     }
     if setting.case == 3:
         found["Group LASSO"] = {"name": "lasso", "lam": 0, "group_lam": best(0.2, 0.4, 0.7, 1, 1.5, 2.2)}
@@ -90,7 +91,7 @@ def measure(run, setting, quick, steps):
         "noise_var": NOISE_VAR,
         "signal": setting.signal,
         "matrix": {"kind": "gaussian", "m": setting.m},
-        "solver": solvers(setting, steps),
+        "solver": solvers(setting, quick, steps),
     }
     table = run(specification, f"access-{steps or 'default'}")
     return table.where({"signal.label": setting.label, "matrix.m": setting.m})
@@ -115,4 +116,4 @@ def figure(run, quick, steps, title, panels):
     return drawing
 
 
-ORDER = [solver["label"] for solver in solvers(Setting(3, p_member=0.9), None)]
+ORDER = [solver["label"] for solver in solvers(Setting(3, p_member=0.9), False, None)]

@@ -44,7 +44,7 @@ def figure_command(draw: Callable[..., Figure]) -> click.Command:
         click.echo(f"The figure is in {output}.")
 
     if "steps" in wanted:
-        click.option("--steps", type=int, help="Training steps for each network.  [default: learn.train's]")(
-            command
-        )
+        click.option(
+            "--steps", type=int, help="Training steps for the paper's network.  [default: learn.train's]"
+        )(command)
     return command
