@@ -14,6 +14,7 @@ import numpy as np
 from cuss import io
 from cuss.device import Array, checks, is_sparse
 from cuss.matrices import Protograph
+from cuss.matrices.operator import check_map
 
 _TEXT_KEYWORDS = ("delimiter", "decimal", "header", "index")
 
@@ -74,7 +75,7 @@ def text_options(prefix: str = "", hidden: bool = False) -> Callable[[Any], Any]
 
 
 def read_matrix(source: Source) -> Array:
-    return checks.matrix(str(source), source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1))
+    return check_map(str(source), source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1))
 
 
 def read_signals(

@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+import re
 from typing import Any
 
 import click
@@ -12,7 +13,8 @@ from cuss import io, plot
 from cuss.cli import files
 from cuss.cli.console import FAILED, counted, device_option, note, progress_bar
 from cuss.device import Array, checks, is_sparse, select
-from cuss.matrices.bases import BASES, from_coefficients, in_basis
+from cuss.matrices.bases import check_shape, from_coefficients, in_basis
+from cuss.matrices.operator import Operator
 from cuss.metrics import energies
 from cuss.priors import BernoulliGaussian, GaussianMixture, Prior
 from cuss.solvers import SOLVERS
@@ -45,7 +47,8 @@ _FAILURES = {
 @click.option("--activity", metavar="FILE", help="Where each entry's probability of being active goes.")
 @click.option("--plot", "picture", metavar="FILE", help="Draw the first signals, as .png, .pdf or .svg.")
 @click.option("--signals", type=click.Choice(["rows", "columns"]), help="How a square file holds them.")
-@click.option("--basis", type=click.Choice(BASES), help="The basis in which the signals are sparse.")
+@click.option("--basis", metavar="NAME", help="Where the signals are sparse: dct, or a wavelet such as db4.")
+@click.option("--shape", "sides", metavar="ROWSxCOLUMNS", help="A signal is an image, flattened row by row.")
 @click.option("--solver", type=click.Choice(list(SOLVERS)), default="amp", show_default=True)
 @click.option("--sparsity", type=float, help="Share of non-zeros, for a fixed prior.  [default: learned]")
 @click.option("--signal-var", type=float, help="Their variance.  [default: from the measurements' energy]")
@@ -74,6 +77,7 @@ def solve(
     picture: str | None,
     signals: str | None,
     basis: str | None,
+    sides: str | None,
     solver: str,
     device: str | None,
     **options: Any,
@@ -112,7 +116,8 @@ def solve(
         y, layout = files.read_signals(sources[1], m, signals, allow_nan="erased" in options)
         batch, write = y.shape[:-1], files.write_signals
         held = f"{counted(math.prod(batch), 'signal')} of {m} measurements, as {layout}"
-    sensing = in_basis(A, basis) if basis else A
+    image = _parse_shape(sides, n)
+    sensing = in_basis(A, basis, image) if basis else A
     keywords = _keywords(solver, options, sensing, y.swapaxes(-1, -2) if antennas else y)
     shape = (*batch, n)
     if antennas or activity:
@@ -129,7 +134,7 @@ def solve(
     files.check_shape(output, shape)
     with progress_bar(math.prod(batch), f"{solver}, {m} x {n}") as bar:
         result = SOLVERS[solver](sensing, y, device=device, progress=bar.update, **keywords)
-    x = from_coefficients(result.x, basis) if basis else result.x
+    x = from_coefficients(result.x, basis, image) if basis else result.x
 
     write(output, x, layout)
     if activity and result.activity is not None:
@@ -137,13 +142,19 @@ def solve(
     if picture:
         title = f"Recovered from {sources[1]} by {solver}"
         drawn = np.sqrt(energies(x) / x.shape[-1]) if x.ndim > len(batch) + 1 else x
-        plot.save(picture, plot.signals(drawn, title=title, converged=result.converged))
+        plot.save(picture, plot.signals(drawn, title=title, converged=result.converged, shape=image))
     # Nothing is said before the solver has accepted its arguments, so that a refusal is the only line.
     note(f"{sources[0]}: a {m} x {n} matrix")
     note(f"{sources[1]}: {held}")
     note(f"{solver} on {place}: {_outcome(result)}")
     if not result.converged.all():
         raise SystemExit(FAILED)
+
+
+def _parse_shape(sides: str | None, n: int) -> tuple[int, ...]:
+    if sides and not re.fullmatch(r"\s*\d+(\s*[xX×, ]\s*\d+)*\s*", sides):
+        raise ValueError(f"--shape is {sides!r}; it must be whole numbers, as in 128x128")
+    return check_shape([int(side) for side in re.findall(r"\d+", sides)] if sides else None, n)
 
 
 def _parameters(solver: str) -> dict[str, inspect.Parameter]:
@@ -237,6 +248,8 @@ def _prior(sparsity: float, variance: float | None, small: float | None, A: Arra
 
 
 def _energy(array: Array) -> float:
+    if isinstance(array, Operator):  # from a file, so its columns have norm 1
+        return array.shape[1]
     return float(energies(array.data if is_sparse(array) else array).sum())
 
 

@@ -52,6 +52,7 @@ def show(results: str, as_csv: bool, runs: bool, where: tuple[str, ...]) -> None
 @click.option("--phase", is_flag=True, help="A phase diagram, by default over the two longest axes.")
 @click.option("--measure", type=click.Choice(list(sweeps.MEASURES)), help="What curves or colours show.")
 @click.option("--log-x/--linear-x", default=None, help="[default: log if x spans two decades]")
+@click.option("--predict", is_flag=True, help="Draw state evolution over the simulated NMSE.")
 @click.option("--title", default="")
 @_where_option
 def plot(
@@ -62,6 +63,7 @@ def plot(
     phase: bool,
     measure: str | None,
     log_x: bool | None,
+    predict: bool,
     title: str,
     where: tuple[str, ...],
 ) -> None:
@@ -72,10 +74,12 @@ def plot(
         if measure not in (None, y):
             raise ValueError(f"--y is {y} and --measure is {measure}; give one measure")
         y, measure = None, y
+    if predict and (phase or y):
+        raise ValueError("--predict goes with curves, not with a phase diagram")
     if phase or y:
         figure = plotting.phase_diagram(table, x, y, measure or "success_rate", title=title)
     else:
-        figure = plotting.curves(table, x, measure or "nmse", title=title, log_x=log_x)
+        figure = plotting.curves(table, x, measure or "nmse", title=title, log_x=log_x, predict=predict)
     plotting.save(output, figure)
 
 

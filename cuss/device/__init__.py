@@ -3,6 +3,7 @@
 from cuss.device.arrays import (
     Array,
     as_array,
+    fft_module,
     is_sparse,
     like,
     namespace,
@@ -20,6 +21,7 @@ __all__ = [
     "Kernel",
     "as_array",
     "cuda_problem",
+    "fft_module",
     "free_bytes",
     "is_sparse",
     "like",

@@ -1,5 +1,6 @@
 """Moving arrays between NumPy, CuPy and torch. Nothing here imports CuPy or torch before the user has."""
 
+import importlib
 import sys
 from typing import Any, TypeAlias
 
@@ -19,6 +20,11 @@ def namespace(array: Array) -> Backend:
     if _is_instance(array, "cupy", "ndarray") or _is_sparse_in("cupyx.scipy.sparse", array):
         return sys.modules["cupy"]
     return np
+
+
+def fft_module(array: Array) -> Any:
+    """`scipy.fft`, or its twin for a CuPy array."""
+    return importlib.import_module("scipy.fft" if namespace(array) is np else "cupyx.scipy.fft")
 
 
 def is_sparse(array: Array) -> bool:

@@ -14,7 +14,9 @@ from cuss.io.guards import Refusal
 from cuss.io.market import read_mtx, write_mtx
 from cuss.io.matlab import read_mat, write_mat
 from cuss.io.npy import read_npy, read_npz, write_npy, write_npz
+from cuss.io.operators import holds_operator, read_operator, write_operator
 from cuss.io.text import read_text, write_text
+from cuss.matrices.blocks import BlockOperator
 
 _MOST_LISTED = 12
 
@@ -48,7 +50,7 @@ def load(
     header: int | None = None,
     index: bool | None = None,
 ) -> Array:
-    """Read a NumPy array, or a SciPy CSR array if the file is sparse. The extension gives the format.
+    """Read a NumPy array, or a SciPy CSR array if the file is sparse, or an operator that `save` wrote.
 
     `name` picks a variable of a `.mat` or `.npz` file, or a struct's field as "data.A". Without it the
     file must hold one array beside any scalars and strings, or one whose shape `fits` accepts.
@@ -72,6 +74,8 @@ def load(
                 raise Refusal("is empty")
         if read is not read_text and (header or index):
             raise Refusal("is not a text table, so it has no header or index to drop")
+        if read is read_npz and name is None and holds_operator(file):
+            return read_operator(file)
         content = read(file, delimiter, decimal, header, index) if read is read_text else read(file)
         if isinstance(content, dict):
             return _only_array(content, fits) if name is None else _named(content, name)
@@ -84,14 +88,18 @@ def save(path: PathLike, array: Array) -> None:
     """Write a NumPy, CuPy, torch or sparse array in the format of the extension, with every digit.
 
     In `.mat` and `.npz` the variable is called `x`. Where a format has no vectors, a vector becomes a
-    column. If writing fails, an existing file stays as it was.
+    column. If writing fails, an existing file stays as it was. An operator goes into an `.npz`.
     """
+    if isinstance(array, BlockOperator):
+        extension(path, [".npz"])
+        with replacing(path) as file:
+            return write_operator(file, array)
     array = to_host(checks.numeric("array", array))
     form = check_output(path, array.shape)
     if form.only_matrices and array.ndim < 2:
         array = array.reshape(-1, 1)
     with _naming(path), replacing(path) as file:
-        form.write(file, array)
+        return form.write(file, array)
 
 
 def check_output(path: PathLike, shape: tuple[int, ...] = ()) -> Format:

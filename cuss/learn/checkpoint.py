@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cuss.device import Array, checks
-from cuss.io import check_writable, replacing
+from cuss.io import archive, check_writable, replacing
 from cuss.io.atomic import PathLike
 from cuss.io.guards import Refusal
-from cuss.learn import archive
 from cuss.learn.job import Job
 
 

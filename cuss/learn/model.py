@@ -7,10 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from cuss.device import Array, Backend, checks, parts_of, real_dtype, to_backend
-from cuss.io import replacing
+from cuss.io import archive, replacing
 from cuss.io.atomic import PathLike
 from cuss.io.guards import Refusal
-from cuss.learn import archive
 from cuss.learn.decoders import DECODERS
 from cuss.learn.recipe import Recipe
 from cuss.learn.units import Units

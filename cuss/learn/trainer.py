@@ -9,8 +9,8 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from cuss.device import Array, as_array, to_backend
+from cuss.io import archive
 from cuss.io.guards import Refusal
-from cuss.learn import archive
 from cuss.learn.batches import Batch, Batches
 from cuss.learn.checkpoint import Checkpoint, Position, Saved
 from cuss.learn.decoders import DECODERS

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from cuss.device import Array
 from cuss.matrices.bases import from_coefficients, in_basis, to_coefficients
+from cuss.matrices.blocks import Profile, coupled_operator, subsampled_dct, subsampled_fourier
 from cuss.matrices.dense import gaussian
 from cuss.matrices.measurement import measure
+from cuss.matrices.operator import Operator
 from cuss.matrices.protograph import Protograph, coupled, lifted, regular
 from cuss.matrices.sparse import sbb
 
@@ -15,13 +17,18 @@ MATRICES: dict[str, Callable[..., Array]] = {
     "coupled": coupled,
     "lifted": lifted,
     "sbb": sbb,
+    "dct": subsampled_dct,
+    "fourier": subsampled_fourier,
 }
 """The kinds that sweep files can name. Each is given `seed`, and `n`, `dtype` and `device` if it asks."""
 
 __all__ = [
     "MATRICES",
+    "Operator",
+    "Profile",
     "Protograph",
     "coupled",
+    "coupled_operator",
     "from_coefficients",
     "gaussian",
     "in_basis",
@@ -29,5 +36,7 @@ __all__ = [
     "measure",
     "regular",
     "sbb",
+    "subsampled_dct",
+    "subsampled_fourier",
     "to_coefficients",
 ]

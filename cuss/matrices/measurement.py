@@ -4,7 +4,7 @@ import math
 
 from cuss.device import Array, checks, is_sparse, like, namespace, to_backend
 from cuss.device.random import Seed, Stream, in_slabs
-from cuss.matrices.operator import apply
+from cuss.matrices.operator import apply, check_map, placed
 
 
 def measure(
@@ -16,7 +16,7 @@ def measure(
     sequence of noise vectors, and `first` says where to start. With `antennas=True`, `x` is
     `(..., n, antennas)` and `y` is `(..., m, antennas)`.
     """
-    A = checks.matrix("A", A)
+    A = check_map("A", A)
     m, n = A.shape
     signals = _with_antennas(x, n) if antennas else checks.batch("x", x, n, f"A has {n} columns")
     checks.finite("x", signals)
@@ -24,7 +24,7 @@ def measure(
     first = checks.integer("first", first, least=0)
     xp, dtype = namespace(signals), checks.working_type(A, signals)
     vectors = signals.swapaxes(-1, -2) if antennas else signals
-    y = apply(to_backend(A, xp, dtype), to_backend(vectors, xp, dtype).reshape(-1, n))
+    y = apply(placed(A, xp, dtype), to_backend(vectors, xp, dtype).reshape(-1, n))
     if deviation:
         stream = Stream(seed, "noise", xp)
         start = first * signals.shape[-1] if antennas else first

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cuss.plot.canvas import PALETTE, literal, new_figure, style
 from cuss.sweep.parts import refuse_unknown
+from cuss.sweep.prediction import PREDICTED, predicted_nmse
 from cuss.sweep.table import MEASURES, Row, Table, short, sort_key
 
 if TYPE_CHECKING:
@@ -31,11 +32,17 @@ _DASHES = ("-", "--", ":", "-.")
 
 
 def curves(
-    table: Table, x: str | None = None, y: str = "nmse", *, title: str = "", log_x: bool | None = None
+    table: Table,
+    x: str | None = None,
+    y: str = "nmse",
+    *,
+    title: str = "",
+    log_x: bool | None = None,
+    predict: bool = False,
 ) -> Figure:
     """The measure `y` against the column `x`, by default the numeric axis with the most values."""
     figure = new_figure(title, 6.4, 4.4)
-    draw_curves(figure.subplots(), table, x, y, log_x=log_x)
+    draw_curves(figure.subplots(), table, x, y, log_x=log_x, predict=predict)
     return figure
 
 
@@ -48,10 +55,12 @@ def draw_curves(
     log_x: bool | None = None,
     legend: bool = True,
     order: Sequence[str] = (),
+    predict: bool = False,
 ) -> None:
     """A curve for each combination of the other axes. On a log scale, a zero is drawn at its upper bound.
 
     `order` lists solvers in the order of their colours, so that several panels can agree.
+    `predict` adds what state evolution says of the NMSE, where it applies.
     """
     refuse_unknown("measure", [y], MEASURES)
     x = x or _longest_axes(table, 1)[0]
@@ -70,6 +79,8 @@ def draw_curves(
         _draw_curve(
             axes, sorted(rows, key=lambda row: sort_key(row.get(x))), x, y, logarithmic, look, marker, name
         )
+    if predict:
+        _draw_predictions(axes, groups.values(), x, y)
     style(axes, "")
     axes.set(xlabel=_title(x), ylabel=MEASURES[y], yscale="log" if logarithmic else "linear")
     if _spans_decades(table[x]) if log_x is None else log_x:
@@ -148,6 +159,21 @@ def _draw_curve(
     bounds = np.array([row.get(f"{y}_high", 0) for row in rows], float)
     if (bounded := unseen & (bounds > 0)).any():
         axes.plot(xs[bounded], bounds[bounded], "v", color=look["color"], markerfacecolor="white")
+
+
+def _draw_predictions(axes: Axes, curves: Iterable[list[Row]], x: str, y: str) -> None:
+    if y != "nmse":
+        raise ValueError(f"the measure is {y}; state evolution predicts nmse")
+    label: str | None = "state evolution"
+    for rows in curves:
+        rows = sorted(rows, key=lambda row: sort_key(row.get(x)))
+        values = np.array([predicted_nmse(row) for row in rows])
+        if np.isfinite(values).any():
+            values[values == 0] = np.nan
+            axes.plot([row[x] for row in rows], values, "x-", color="black", linewidth=0.7, label=label)
+            label = None
+    if label:
+        raise ValueError(f"no row has a prediction; {PREDICTED}")
 
 
 def _groups(table: Table, along: list[str], most: int, what: str) -> dict[str, list[Row]]:

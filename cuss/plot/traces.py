@@ -8,6 +8,7 @@ import numpy as np
 
 from cuss.device import Array, checks, to_host
 from cuss.plot.canvas import BLUE, GREY, ORANGE, RED, new_figure, style
+from cuss.plot.images import images
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,14 +18,22 @@ _MOST_PANELS = 4
 _VISIBLE = 0.02  # of the largest magnitude
 
 
-def signals(x: Array, *, title: str = "", converged: Array | None = None) -> Figure:
-    """A figure of the first few of the signals `(..., n)`, marking those that have not `converged`."""
+def signals(
+    x: Array, *, title: str = "", converged: Array | None = None, shape: tuple[int, ...] = ()
+) -> Figure:
+    """A figure of the first few of the signals `(..., n)`, marking those that have not `converged`.
+
+    With a `shape` of two sides they are drawn as images.
+    """
     x = to_host(checks.numeric("x", x))
     if x.ndim == 0 or x.size == 0:
         raise ValueError(f"x has shape {x.shape}; it must be (..., n) and hold at least one signal")
     x = x.reshape(-1, x.shape[-1])
     good = np.ones(len(x), bool) if converged is None else to_host(converged).reshape(-1)
     shown = min(len(x), _MOST_PANELS)
+    if len(shape) == 2:
+        names = [f"Signal {i + 1} of {len(x)}{'' if good[i] else ', not converged'}" for i in range(shown)]
+        return images({name: x[i].reshape(shape) for i, name in enumerate(names)}, title=title)
     figure = new_figure(title, 9, 1 + 1.9 * shown)
     panels = figure.subplots(shown, sharex=True, squeeze=False)[:, 0]
     for i, axes in enumerate(panels):

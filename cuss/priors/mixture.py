@@ -117,7 +117,7 @@ class Mixture:
         if self.p_group < 1:
             activity = (activity.reshape(groups) * in_play).reshape(energy.shape)
         gain = activity * shrink
-        variance = xp.subtract(shrink, gain, out=shrink)
+        variance = shrink - gain
         variance *= energy
         variance += v
         variance *= gain

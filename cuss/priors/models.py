@@ -29,8 +29,10 @@ class Prior:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._parameters.items())})"
 
-    def mixture(self, n: int) -> Mixture:
+    def mixture(self, n: int | None = None) -> Mixture:
         """The law of a signal of `n` entries, in the form that the solvers take."""
+        if n is None:
+            return self._mixture
         entries = max(self._mixture.log_weights.shape[1], self._mixture.variances.shape[1])
         if entries not in (1, n):
             raise ValueError(f"prior has values for {entries} entries; the signal has {n}")

@@ -14,6 +14,8 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from cuss.device import Array, Backend, checks, free_bytes, is_sparse, like, namespace, select, to_backend
+from cuss.matrices.blocks import BlockOperator
+from cuss.matrices.operator import Operator, check_map
 from cuss.solvers.result import Result
 
 Progress: TypeAlias = Callable[[int], object]
@@ -28,6 +30,8 @@ Antennas: TypeAlias = Annotated[Any, "(..., m, antennas)"]
 HOST_BYTES = 512 << 20
 DEVICE_BYTES = 768 << 20
 _LEAST_BYTES_PER_THREAD = 2 << 20
+_SMALL_OPERATOR = 1 << 20
+"""Up to so many entries, a matrix is quicker than calls into a user's code, and can be decomposed."""
 
 
 def takes_antennas(solver: Callable[..., Any]) -> bool:
@@ -49,9 +53,19 @@ class Problem:
     """The user's own `y`, whose type and place the results take."""
 
     @classmethod
-    def check(cls, A: Array, y: Array, device: str | None, matrix_name: str = "A") -> "Problem":
+    def check(
+        cls, A: Array, y: Array, device: str | None, matrix_name: str = "A", operators: bool = False
+    ) -> "Problem":
         xp = select(device)
-        A = checks.matrix(matrix_name, A)
+        A = check_map(matrix_name, A)
+        if isinstance(A, Operator) and not operators:
+            raise ValueError(f"{matrix_name} is an operator; this method needs the entries of a matrix")
+        if (
+            isinstance(A, Operator)
+            and not isinstance(A, BlockOperator)
+            and math.prod(A.shape) <= _SMALL_OPERATOR
+        ):
+            A = A.toarray()
         m = A.shape[0]
         signals = checks.batch("y", y, m, f"{matrix_name} has {m} rows")
         checks.finite("y", signals)
@@ -120,8 +134,18 @@ class Problem:
         count = len(self.y)
         total = count * bytes_per_signal
         if self.xp is np:
+            # A user's operator may not be safe in threads.
+            alone = isinstance(self.A, Operator) and not isinstance(self.A, BlockOperator)
             room = HOST_BYTES
-            threads = max(1, min(_cores(), count, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal))
+            threads = max(
+                1,
+                min(
+                    1 if alone else _cores(),
+                    count,
+                    total // _LEAST_BYTES_PER_THREAD,
+                    room // bytes_per_signal,
+                ),
+            )
         else:
             room, threads = max(1, min(DEVICE_BYTES, free_bytes(self.xp) // 2)), 1
         parts = max(1, min(count, threads * math.ceil(total / room)))

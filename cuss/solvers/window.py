@@ -27,13 +27,17 @@ def drain(
     row_bytes: int,
     start: Callable[[slice], State],
     advance: Callable[[State], tuple[State, Array]],
+    stored: bool = True,
 ) -> None:
     """Take `count` signals, of `row_bytes` each, through the window.
 
     `start(rows)` gives the first state of those signals. `advance(state)` runs a few iterations, stores the
     results of the signals that have stopped, and returns the new state and a mask of the others.
+    Long signals share the window only to share the reading of a `stored` matrix.
     """
     width = _LEAST_WIDTH * max(1, _ARRAY_BYTES // (row_bytes * _LEAST_WIDTH))
+    if not stored and row_bytes * _LEAST_WIDTH > 4 * _ARRAY_BYTES:
+        width = 1
     started = min(count, width)
     state = start(slice(0, started))
     running = np.ones(started, bool)

@@ -11,6 +11,7 @@ import numpy as np
 from cuss import learn
 from cuss.device import Array, checks, is_sparse, select, to_backend
 from cuss.matrices import measure
+from cuss.matrices.operator import check_map, placed
 from cuss.metrics import energies
 from cuss.priors import Prior
 from cuss.solvers import SOLVERS, Result, mmse_on_support
@@ -82,14 +83,14 @@ class Experiment:
         name = content_hash([self.point.matrix, self.point.n, self.dtype.name, self.device, seed])
         if (A := _last_matrix.get(name)) is None:
             _last_matrix.clear()
-            A = checks.matrix("the matrix", self._build_matrix(seed))
+            A = check_map("the matrix", self._build_matrix(seed))
             if A.shape[1] != self.point.n:
                 raise ValueError(
                     f"the matrix has {A.shape[1]} columns; the signals have {self.point.n} entries"
                 )
             real = np.finfo(self.dtype).dtype
             dtype = np.result_type(real, np.complex64) if A.dtype.kind == "c" else real
-            A = _last_matrix[name] = to_backend(A, self.xp, dtype)
+            A = _last_matrix[name] = placed(A, self.xp, dtype)
         return A
 
     def candidates(self) -> list[dict[str, Any]]:

@@ -2,14 +2,21 @@
 
 from cuss.theory.bracket import Threshold, Thresholds
 from cuss.theory.density import bec_exit, bec_threshold, lm2_exit, lm2_threshold
+from cuss.theory.design import coupled_profile, coupled_threshold
 from cuss.theory.l1 import donoho_tanner
+from cuss.theory.state_evolution import amp_mse, amp_threshold, optimal_mse
 
 __all__ = [
     "Threshold",
     "Thresholds",
+    "amp_mse",
+    "amp_threshold",
     "bec_exit",
     "bec_threshold",
+    "coupled_profile",
+    "coupled_threshold",
     "donoho_tanner",
     "lm2_exit",
     "lm2_threshold",
+    "optimal_mse",
 ]

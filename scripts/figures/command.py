@@ -16,8 +16,8 @@ from cuss.cli.console import device_option, sweep_progress
 def figure_command(draw: Callable[..., Figure]) -> click.Command:
     """Turn a function that returns a figure into a command, whose help is the module's docstring.
 
-    The function is given whichever of these it asks for: `quick`, `device`, `steps`, and `run`, which takes a
-    sweep's specification and a name for its results file, and returns the table.
+    The function is given whichever of these it asks for: `quick`, `device`, `steps`, `data`, and `run`, which
+    takes a sweep's specification and a name for its results file, and returns the table.
     """
     module = sys.modules[draw.__module__]
     name = Path(module.__file__).stem.replace("_", "-")
@@ -44,7 +44,8 @@ def figure_command(draw: Callable[..., Figure]) -> click.Command:
         click.echo(f"The figure is in {output}.")
 
     if "steps" in wanted:
-        click.option(
-            "--steps", type=int, help="Training steps for the paper's network.  [default: learn.train's]"
-        )(command)
+        meaning = "Training steps for the paper's network.  [default: learn.train's]"
+        click.option("--steps", type=int, help=meaning)(command)
+    if "data" in wanted:
+        click.argument("data", metavar="FILE[:NAME]")(command)
     return command

@@ -30,8 +30,8 @@ def test_results_stay_where_their_argument_is(device):
 
 
 def test_an_unknown_basis_is_refused():
-    with pytest.raises(ValueError, match="basis is 'haar'"):
-        in_basis(np.eye(2), "haar")
+    with pytest.raises(ValueError, match="basis is 'bior"):
+        in_basis(np.eye(2), "bior2.2")
 
 
 def test_rows_that_sum_to_zero_do_not_measure_the_mean():

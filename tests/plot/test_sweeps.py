@@ -38,3 +38,12 @@ def test_a_phase_diagram_has_a_panel_for_each_solver(table):
     assert lasso.get_title() == "lasso"
     expected = np.reshape(table.where({"solver.name": "amp"})["success_rate"], (2, 3))
     np.testing.assert_array_equal(amp.collections[0].get_array(), expected)
+
+
+def test_the_prediction_lies_on_the_simulation(tmp_path):
+    signal = {"prior": "gaussian-mixture", "n": 400, "weights": [0.9, 0.1], "variances": [0.01, 4]}
+    table = sweep.run(
+        small(trials=100, noise_var=2, signal=signal, matrix_m=[200, 300]), tmp_path / "runs.db"
+    )
+    simulated, predicted = plot.curves(table, predict=True).axes[0].lines
+    np.testing.assert_allclose(predicted.get_xydata(), simulated.get_xydata(), rtol=0.1)

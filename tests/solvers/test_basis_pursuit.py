@@ -5,8 +5,8 @@ from scipy.optimize import linprog
 
 from cuss.device import namespace
 from cuss.matrices.operator import Operator
+from cuss.solvers import problem
 from cuss.solvers.lasso import basis_pursuit, lasso, stages
-from cuss.solvers.problem import Problem
 from cuss.solvers.result import Status
 from tests.solvers.awkward import AWKWARD, relative_errors
 
@@ -48,17 +48,8 @@ def products_only(monkeypatch):
 
 @pytest.fixture
 def matrix_free(monkeypatch):
-    """Hand the solvers an `Operator` in place of the matrix that they have checked."""
-
-    def use(operator):
-        def check(A, y, device):
-            return Problem(**vars(checked(A, y, device)) | {"A": operator})
-
-        monkeypatch.setattr(Problem, "check", check)
-        return sparse.csr_array(operator.shape, dtype=operator.dtype)
-
-    checked = Problem.check
-    return use
+    """Keep the solvers from making a small operator into a matrix."""
+    monkeypatch.setattr(problem, "_SMALL_OPERATOR", 0)
 
 
 @pytest.mark.parametrize("kind", REAL)
@@ -203,15 +194,15 @@ def test_a_subsampled_cosine_transform(matrix_free, dtype):
 
     A = Operator((len(rows), n), np.dtype("f4"), lambda x: 1e9 * fft.dct(x, norm="ortho")[:, rows], backward)
     x = signals(1, n, 200, dtype)
-    result = basis_pursuit(matrix_free(A), A.forward(x))
+    result = basis_pursuit(A, A.forward(x))
     assert result.converged.all() and relative_errors(result.x, x) < (1e-4 if dtype == "float32" else 1e-6)
 
 
 @pytest.mark.parametrize("kind", ["large-mean", "uneven-rows", "complex"])
 def test_operators_whose_norms_must_be_estimated(matrix_free, kind):
     A, x = awkward(kind), signals(2, 48, 3)
-    stand_in = matrix_free(Operator(A.shape, A.dtype, lambda x: x @ A.T, lambda y: y @ A.conj()))
-    assert relative_errors(basis_pursuit(stand_in, x @ A.T).x, x).max() < 1e-6
+    operator = Operator(A.shape, A.dtype, lambda x: x @ A.T, lambda y: y @ A.conj())
+    assert relative_errors(basis_pursuit(operator, x @ A.T).x, x).max() < 1e-6
 
 
 def test_lasso_on_an_operator_with_uneven_columns(device, matrix_free):
@@ -221,7 +212,7 @@ def test_lasso_on_an_operator_with_uneven_columns(device, matrix_free):
     def times(matrix):
         return lambda rows: rows @ namespace(rows).asarray(matrix)
 
-    result = lasso(matrix_free(Operator(A.shape, A.dtype, times(A.T), times(A))), y, 0.5, device=device)
+    result = lasso(Operator(A.shape, A.dtype, times(A.T), times(A)), y, 0.5, device=device)
     assert result.converged.all()
     np.testing.assert_allclose(result.x, expected, atol=1e-3)
 

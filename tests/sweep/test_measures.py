@@ -151,3 +151,9 @@ def test_sparse_ensembles_and_their_solvers(run):
     table = run(trials=3, signal_n=400, signal_p=0.05, matrix=matrices, solver=solvers, tuning_trials=1)
     assert table["success_rate"] == [1] * 6
     assert table["sampling_ratio"] == [7 / 8] * 3 + [1 / 2] * 3
+
+
+def test_operators_by_kind_and_from_a_file(run, tmp_path):
+    cuss.save(tmp_path / "A.npz", cuss.matrices.subsampled_dct(100, 200, seed=0))
+    matrices = [{"kind": ["dct", "fourier"], "m": 100}, {"file": str(tmp_path / "A.npz")}]
+    assert run(trials=3, signal_n=200, matrix=matrices)["success_rate"] == [1] * 3

@@ -55,7 +55,7 @@ def test_extending_gives_the_table_of_an_unbroken_run(study, unbroken, tmp_path)
 def test_only_what_is_missing_is_computed(computed, tmp_path):
     path = tmp_path / "runs.db"
     sweep.run(small(trials=200), path)
-    sweep.run(small(trials=200, signal_variance=1.0, solver_max_iter=1000, solver_label="same"), path)
+    sweep.run(small(trials=200, signal_variance=1.0, solver_tol=0.01, solver_label="same"), path)
     table = sweep.run(small(trials=500, matrix_m=[12, 13]), path)
     assert computed == [range(200), range(200, 500), range(200), range(200, 500)]
     assert table["trials"] == [500, 500]

@@ -13,12 +13,14 @@ import numpy as np
 from cuss.device import Array, Backend, is_sparse, namespace, real_dtype, to_backend, to_host
 from cuss.matrices.operator import Operator, adjoint, apply
 from cuss.metrics import energies
+from cuss.solvers.scaling import energy, normalise, times
 
 _CHEAP_DECOMPOSITION = 1 << 30  # in m² n
 _MOST_DENSE_ENTRIES = 1 << 25
 _HOST_ENTRIES = 1 << 17  # below this, LAPACK is quicker than cuSOLVER's launches
 _SAFE_EXCESS = 1.25  # of the largest squared singular value over a Gaussian matrix's
 _MOST_OUTLIERS = 16
+_NOTHING_MEASURED = "A is all zeros, so y says nothing about x; it needs a non-zero entry"
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,27 @@ class Conditioned:
 def condition(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     """Prepare `A` for AMP. The choice of method depends on `A` alone, never on the batch."""
     m, n = A.shape
-    if m * n * min(m, n) > _CHEAP_DECOMPOSITION:
-        plain = _balanced(A, xp, dtype)
-        outliers = _outliers(plain, _MOST_OUTLIERS if is_sparse(A) else 1)
-        if len(outliers) == 0:
+    if m * n * min(m, n) > _CHEAP_DECOMPOSITION or m * n > _MOST_DENSE_ENTRIES:
+        plain = _probed(A, xp, dtype) if isinstance(A, Operator) else _balanced(A, xp, dtype)
+        if plain.orthogonal or len(_outliers(plain, 1)) == 0:
             return plain
-        if is_sparse(A) and (len(outliers) < _MOST_OUTLIERS or m * n > _MOST_DENSE_ENTRIES):
-            return _without(outliers, plain)
-    return _rotated(A, xp, dtype)
+        if is_sparse(A) or isinstance(A, Operator):
+            outliers = _outliers(plain, _MOST_OUTLIERS)
+            if len(outliers) < _MOST_OUTLIERS or m * n > _MOST_DENSE_ENTRIES:
+                return _without(outliers, plain)
+    return _rotated(A.toarray() if isinstance(A, Operator) else A, xp, dtype)
+
+
+def as_it_is(A: Operator, xp: Backend, dtype: np.dtype) -> Conditioned:
+    """An operator whose columns are known to have norm 1."""
+    m, n = A.shape
+    return Conditioned(A, xp.full(m, n / m, real_dtype(dtype)), np.ones(n), _untransformed)
 
 
 def normalised(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     """`A` with columns of norm 1 and nothing more, as textbook AMP takes it."""
+    if isinstance(A, Operator):
+        return _probed(A, xp, dtype)
     return _unrotated(*_unit_columns(_workable(A, xp, dtype)), xp)
 
 
@@ -96,7 +107,33 @@ def _balanced(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
 
 def _unrotated(B: Array, norms: np.ndarray, xp: Backend) -> Conditioned:
     gains = to_backend(_squares(B) @ namespace(B).ones(B.shape[1], real_dtype(B.dtype)), xp)
-    return Conditioned(to_backend(B, xp), gains, norms, lambda y: (y, xp.zeros(len(y))))
+    return Conditioned(to_backend(B, xp), gains, norms, _untransformed)
+
+
+def _probed(A: Operator, xp: Backend, dtype: np.dtype) -> Conditioned:
+    """Learn an operator's norms from random products, and whether its rows are orthogonal and even."""
+    B, norms = normalise(A, None, xp, dtype)
+    m, n = A.shape
+    y = xp.asarray(np.random.default_rng(0).standard_normal((1, m)), B.dtype)
+    image = apply(B, apply(adjoint(B), y))
+    gain = float((y * image).sum().real / energies(y)[0])
+    if orthogonal := float(energies(image - gain * y)[0]) <= 1e-8 * float(energies(image)[0]):
+        gains = np.full(m, gain)
+    else:
+        gains = energy(B, xp, axis=1)
+    if not gains.any():
+        raise ValueError(_NOTHING_MEASURED)
+    # The estimates of the norms are a little off, and the iteration needs their mean exactly.
+    excess = float(gains.sum() / n) ** 0.5
+    B = times(B, np.full(1, 1 / excess), xp, axis=0)
+    gains = xp.asarray(gains / excess**2, real_dtype(dtype))
+    return Conditioned(
+        B, gains, norms * excess, _untransformed, orthogonal, 1.0 if orthogonal and m == n else np.inf
+    )
+
+
+def _untransformed(y: Array) -> tuple[Array, Array]:
+    return y, namespace(y).zeros(len(y))
 
 
 def _outliers(plain: Conditioned, count: int) -> Array:
@@ -139,7 +176,7 @@ def _unit_columns(A: Array) -> tuple[Array, np.ndarray]:
     largest = abs(A).max(axis=0)
     largest = largest.toarray().ravel() if is_sparse(A) else largest
     if not largest.any():
-        raise ValueError("A is all zeros, so y says nothing about x; it needs a non-zero entry")
+        raise ValueError(_NOTHING_MEASURED)
     A = _scale_columns(A, _inverse(largest))
     norms = (_squares(A).T @ namespace(A).ones(A.shape[0], largest.dtype)) ** 0.5
     return _scale_columns(A, _inverse(norms)), to_host(norms).astype(float) * to_host(largest)

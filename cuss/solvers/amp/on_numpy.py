@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuss.device import Array
-from cuss.matrices.operator import adjoint
+from cuss.matrices.operator import Operator, adjoint
 from cuss.priors.mixture import Posterior
 from cuss.solvers.amp.state import Model, Scalars
 from cuss.solvers.result import RUNNING, Result, Status
@@ -72,7 +72,7 @@ def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
             noise[signals] = _scalars(window).noise[done]
             return window, outcome == RUNNING
 
-        drain(count, n * b.dtype.itemsize, start, advance)
+        drain(count, n * b.dtype.itemsize, start, advance, stored=not isinstance(B, Operator))
         return Result(x, status, iterations, variance, activity, noise_var=noise)
 
     return iterate

@@ -1,5 +1,6 @@
 """`cuss.amp`: checks the arguments, takes the units out, and hands over to NumPy or CUDA."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,11 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, checks, namespace, real_dtype, to_backend
+from cuss.matrices.blocks import BlockOperator
+from cuss.matrices.operator import Operator
 from cuss.metrics import energies
 from cuss.priors.mixture import Mixture
 from cuss.priors.models import Prior, check_prior
-from cuss.solvers.amp import on_cuda, on_numpy
-from cuss.solvers.amp.conditioning import Conditioned, condition, normalised
+from cuss.solvers.amp import coupled, on_cuda, on_numpy
+from cuss.solvers.amp.conditioning import Conditioned, as_it_is, condition, normalised
 from cuss.solvers.amp.state import Model, Scalars
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
@@ -24,7 +27,7 @@ def amp(
     noise_var: Array | None = None,
     *,
     textbook: bool = False,
-    max_iter: int = 1000,
+    max_iter: int | None = None,
     tol: float = 1e-2,
     device: str | None = None,
     progress: Progress | None = None,
@@ -32,13 +35,13 @@ def amp(
     """Estimate the posterior of `x` in `y = A x + noise` by approximate message passing.
 
     Args:
-        A: `(m, n)`, dense or sparse, of any scale, mean or conditioning.
+        A: `(m, n)`, dense, sparse or an operator, of any scale, mean or conditioning.
         y: `(..., m)`.
         prior: The law of `x`. If None, a point mass and three Gaussians are fitted to each signal by EM.
         noise_var: `E|noise|²`, once or per signal. If None, it is learned from each signal.
         textbook: Run the plain undamped iteration, which reads the noise off the residual and so has no use
             for `noise_var`. It is safe only for large matrices of independent zero-mean entries.
-        max_iter: The most iterations for a signal.
+        max_iter: The most iterations for a signal: 1000, and 100 more for each block of a coupled operator.
         tol: A signal stops when an iteration moves it by less than `tol` times its own predicted error,
             `‖Δx‖ < tol sqrt(Σ variance)`, or by no more than rounding.
         device: "auto", "cuda" or "cpu". The default is `CUSS_DEVICE`, or else "auto".
@@ -47,9 +50,19 @@ def amp(
     Returns:
         The posterior mean as `x`, with `variance`, `activity` and `noise_var`.
     """
-    problem = Problem.check(A, y, device)
-    prepare = (on_numpy if problem.xp is np else on_cuda).prepare
-    return estimate(problem, prior, noise_var, prepare, _signal_bytes, max_iter, tol, progress, textbook)
+    problem = Problem.check(A, y, device, operators=True)
+    blocks = problem.A.blocks if isinstance(problem.A, BlockOperator) and not textbook else None
+    prepare: Callable[[Model], Callable[[Array, Array], Result]]
+    if blocks and blocks.profile.blocks > 1:
+        conditioner, prepare = as_it_is, functools.partial(coupled.Solver, blocks)
+        enough = 1000 + 100 * blocks.profile.blocks
+    else:
+        conditioner = normalised if textbook else condition
+        prepare, enough = (on_numpy if problem.xp is np else on_cuda).prepare, 1000
+    limit = enough if max_iter is None else max_iter
+    return estimate(
+        problem, prior, noise_var, prepare, _signal_bytes, limit, tol, progress, textbook, conditioner
+    )
 
 
 def estimate(
@@ -62,6 +75,7 @@ def estimate(
     tol: float,
     progress: Progress | None,
     textbook: bool = False,
+    conditioner: Callable[..., Conditioned] = condition,
 ) -> Result:
     """All that surrounds the iteration, which `prepare` gives: AMP's, or EP's."""
     xp, real = problem.xp, real_dtype(problem.dtype)
@@ -70,7 +84,7 @@ def estimate(
     noise = None if noise_var is None else problem.per_signal("noise_var", noise_var)
     max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
 
-    system = (normalised if textbook else condition)(problem.A, xp, problem.dtype)
+    system = conditioner(problem.A, xp, problem.dtype)
     start, prior_unit = _unit_prior(law, system)
     model = Model(
         B=system.B,
@@ -84,7 +98,7 @@ def estimate(
         learn_noise=noise is None,
         textbook=bool(textbook),
         tol=tol,
-        resolution=max(1e-12, 4 * float(np.finfo(real).eps)),
+        resolution=max(1e-12, (16 if isinstance(system.B, Operator) else 4) * float(np.finfo(real).eps)),
         max_iter=max_iter,
         period=math.gcd(max_iter, 4),
     )
@@ -116,8 +130,9 @@ def _unit_prior(law: Mixture | None, system: Conditioned) -> tuple[Mixture, floa
         rate = 0.2 * min(1, len(system.gains) / len(system.norms))
         spread = np.array([[0.0], [1.0], [10.0], [100.0]])
         return Mixture.of([[1 - rate]] + 3 * [[rate / 3]], spread / (rate * spread[1:].mean())), 1.0
-    law = law.scaled(system.norms[:, None])
-    unit = math.sqrt(law.power.sum() / np.count_nonzero(system.norms)) or 1.0
+    norms = system.norms
+    law = law.scaled(norms[:, None] if np.ptp(norms) else norms[0])
+    unit = math.sqrt(law.power.mean() * len(norms) / np.count_nonzero(norms)) or 1.0
     return law.scaled(1 / unit), unit
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from cuss.device import Array, real_dtype
 from cuss.solvers.lasso.method import Stop
-from cuss.solvers.lasso.scaling import balance_rows
 from cuss.solvers.lasso.stages import Stages, peaks
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
+from cuss.solvers.scaling import balance_rows
 
 
 def basis_pursuit(
@@ -27,7 +27,7 @@ def basis_pursuit(
     estimate; `lasso` suits those.
 
     Args:
-        A: `(m, n)`, dense or sparse.
+        A: `(m, n)`, dense, sparse or an operator.
         y: `(..., m)`.
         max_iter: The limit on iterations. Above 10 it is rounded down to a multiple of 10.
         tol: A signal has converged when the residual is within this share of `y`, both with the equations
@@ -40,7 +40,7 @@ def basis_pursuit(
     Returns:
         A `Result` with `x`, `status`, `converged` and `iterations`.
     """
-    problem = Problem.check(A, y, device)
+    problem = Problem.check(A, y, device, operators=True)
     xp, real = problem.xp, real_dtype(problem.dtype)
     if tol is None:
         stop = Stop.check(max_iter, 1e-4, real, aim=1e-5 if real == np.float32 else 1e-8)

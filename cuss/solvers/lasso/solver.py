@@ -36,7 +36,7 @@ def lasso(
     only products with `A` and `Aᴴ`.
 
     Args:
-        A: `(m, n)`, dense or sparse.
+        A: `(m, n)`, dense, sparse or an operator.
         y: `(..., m)`.
         lam: One number, or `(...)`. From `max|Aᴴ y|` upwards the answer is zero.
         groups: `(n,)`: a number or a name for each column, in any order. Equal labels form a group.
@@ -50,7 +50,7 @@ def lasso(
     Returns:
         A `Result` with `x`, `status`, `converged` and `iterations`.
     """
-    problem = Problem.check(A, y, device)
+    problem = Problem.check(A, y, device, operators=True)
     m, n = problem.A.shape
     lams = np.stack([problem.per_signal("lam", lam), problem.per_signal("group_lam", group_lam)])
     if groups is None and lams[1].any():

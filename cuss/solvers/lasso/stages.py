@@ -12,10 +12,10 @@ from cuss.metrics import energies
 from cuss.solvers.lasso import cpu, cuda
 from cuss.solvers.lasso.groups import Groups
 from cuss.solvers.lasso.method import ROUND, Batch, Penalty, Stop
-from cuss.solvers.lasso.scaling import normalise
 from cuss.solvers.lasso.system import System, deflate, diagonalise, whiten
 from cuss.solvers.problem import Problem
 from cuss.solvers.result import Result, Status
+from cuss.solvers.scaling import normalise
 
 # Limits on min(m, n) for a decomposition: at once, and after the cheaper method has proved slow.
 _SMALL = 512
@@ -37,7 +37,8 @@ class Stages:
         self, A: Array | Operator, problem: Problem, groups: Groups | None = None, constrained: bool = False
     ) -> None:
         self.xp, (m, n) = problem.xp, A.shape
-        self.A, scale = normalise(A, groups, self.xp, problem.dtype)
+        # A group shares one scale, or shrinking it has no closed form.
+        self.A, scale = normalise(A, groups.mean if groups else None, self.xp, problem.dtype)
         if self.xp is not np and not isinstance(self.A, Operator) and self.A.dtype != problem.dtype:
             self.A = self.A.astype(problem.dtype)  # or CuPy would convert it in every product
         self.unit = float(scale.max())

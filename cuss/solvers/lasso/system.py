@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuss.device import Array, Backend, is_sparse, real_dtype, to_backend, to_host
-from cuss.matrices.operator import Operator, adjoint, apply
-from cuss.solvers.lasso.scaling import by_parts, energy
+from cuss.matrices.operator import Operator, adjoint, apply, by_parts
+from cuss.solvers.scaling import energy
 
 _LANCZOS_MARGIN = 1.1  # Lanczos approaches an eigenvalue from below
 

@@ -1,4 +1,4 @@
-"""Models and checkpoints are `.npz` files: arrays of numbers, and a header in JSON that has a version."""
+"""Models, checkpoints and operators are `.npz` files: arrays, and a JSON header that has a version."""
 
 import contextlib
 import json
@@ -63,7 +63,7 @@ def _check_members(file: BinaryIO, kind: str) -> None:
     size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
         if f"{_HEADER}.npy" not in archive.namelist():
-            raise Refusal(f"is not a cuss {kind}; those are written by cuss train and learn.train")
+            raise Refusal(f"is not a cuss {kind}; models are written by cuss train and learn.train")
         # Weights hardly compress, so this holds even for a file that someone has packed again.
         if (claimed := sum(member.file_size for member in archive.infolist())) > 10 * size:
             raise Refusal(f"claims to hold {claimed:,} bytes in {size:,}; it must be damaged")

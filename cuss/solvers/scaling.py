@@ -7,22 +7,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cuss.device import Array, Backend, is_sparse, namespace, real_dtype, to_backend, to_host
-from cuss.matrices.operator import Operator, adjoint, apply
-from cuss.solvers.lasso.groups import Groups
+from cuss.device import Array, Backend, is_sparse, real_dtype, to_backend, to_host
+from cuss.matrices.operator import Operator, adjoint, apply, by_parts
+
+Pool = Callable[[np.ndarray], np.ndarray]
 
 _LEAST_SCALE = 1e-15  # of the largest: keeps the penalty's weights well inside float32
 _PROBES = 32
-_PROBE_SPREAD = 4  # with that many probes, one estimate in 100,000 is off by this factor
+_PROBES_IF_UNEVEN = 256
+_CHANCE = (0.1, 4)  # with _PROBES, an estimate falls outside these multiples of the truth once in 10⁹
 
 
 def normalise(
-    A: Array | Operator, groups: Groups | None, xp: Backend, dtype: np.dtype
+    A: Array | Operator, pool: Pool | None, xp: Backend, dtype: np.dtype
 ) -> tuple[Array | Operator, np.ndarray]:
-    """`A / scale` on `xp`, and `scale`. A group shares one scale, or shrinking it has no closed form."""
+    """`A / scale` on `xp`, and `scale`. `pool` averages the squared norms of columns that share a scale."""
     A = _in_precision(A, xp, dtype)
-    scale = _scales(A, xp, axis=0, groups=groups)
-    A = _times(A, 1 / scale, xp, axis=0)
+    scale = _scales(A, xp, axis=0, pool=pool)
+    A = times(A, 1 / scale, xp, axis=0)
     return (A if isinstance(A, Operator) else to_backend(A, xp)), scale
 
 
@@ -31,34 +33,32 @@ def balance_rows(A: Array | Operator, xp: Backend, dtype: np.dtype) -> tuple[Arr
     A = _in_precision(A, xp, dtype)
     scale = _scales(A, xp, axis=1)
     gains = scale.max() / scale
-    return _times(A, gains, xp, axis=1), to_backend(gains, xp, real_dtype(dtype))
+    return times(A, gains, xp, axis=1), to_backend(gains, xp, real_dtype(dtype))
 
 
 def energy(A: Array | Operator, xp: Backend, axis: int, unit: float = 1.0) -> np.ndarray:
     """Sums of `|A / unit|²` along an axis, in float64 where the squares of any float32 fit."""
     if isinstance(A, Operator):
-        probe = _prober(A if axis else adjoint(A), xp)
-        estimate = sum(np.square(probe() / unit, dtype=np.float64) for _ in range(_PROBES)) / _PROBES
-        # Most operators have equal norms, which the noise of the estimates would only spoil.
-        typical = np.median(estimate)
-        alike = (estimate <= typical * _PROBE_SPREAD) & (estimate * _PROBE_SPREAD >= typical)
-        return np.where(alike, typical, estimate)
+        return _estimated_energy(A if axis else adjoint(A), xp, unit)
     if is_sparse(A):
         return np.asarray(abs(to_host(A) / unit).astype(np.float64).power(2).sum(axis)).reshape(-1)
     return to_host(xp.square(abs(A) / unit, dtype=np.float64).sum(axis))
 
 
-def by_parts(product: Callable[[Array], Array], dtype: np.dtype) -> Callable[[Array], Array]:
-    """`product`, whose matrix is of `dtype`. A real one takes complex signals as twice as many real ones."""
+def _estimated_energy(A: Operator, xp: Backend, unit: float) -> np.ndarray:
+    """The squared norms of the rows."""
+    probe = _prober(A, xp)
 
-    def split(signals: Array) -> Array:
-        if signals.dtype.kind != "c":
-            return product(signals)
-        xp, count = namespace(signals), len(signals)
-        parts = product(xp.concatenate([signals.real, signals.imag]))
-        return xp.stack([parts[:count], parts[count:]], axis=-1).view(signals.dtype)[..., 0]
+    def mean_of(count: int) -> np.ndarray:
+        return np.asarray(sum(np.square(probe() / unit, dtype=np.float64) for _ in range(count))) / count
 
-    return product if dtype.kind == "c" else split
+    # Most operators have equal norms but for a few, and the noise of the estimates would only spoil them.
+    estimate = mean_of(_PROBES)
+    typical = np.median(estimate)
+    alike = (_CHANCE[0] * typical <= estimate) & (estimate <= _CHANCE[1] * typical)
+    if alike.mean() > 0.9 and estimate[alike].var() <= 3 / _PROBES * typical**2:
+        return np.where(alike, typical, estimate)
+    return mean_of(_PROBES_IF_UNEVEN)
 
 
 def _in_precision(A: Array | Operator, xp: Backend, dtype: np.dtype) -> Array | Operator:
@@ -73,23 +73,23 @@ def _in_precision(A: Array | Operator, xp: Backend, dtype: np.dtype) -> Array | 
     return Operator(A.shape, dtype, product(A), product(adjoint(A)))
 
 
-def _scales(A: Array | Operator, xp: Backend, axis: int, groups: Groups | None = None) -> np.ndarray:
+def _scales(A: Array | Operator, xp: Backend, axis: int, pool: Pool | None = None) -> np.ndarray:
     """Positive stand-ins for the norms along an axis."""
     peak = float((_prober(A, xp)() if isinstance(A, Operator) else abs(A)).max()) or 1.0
     squares = energy(A, xp, axis, peak)
-    scale = peak * np.sqrt(groups.mean(squares) if groups else squares)
+    scale = peak * np.sqrt(pool(squares) if pool else squares)
     largest = scale.max() or 1.0
     return np.where(scale > 0, np.maximum(scale, _LEAST_SCALE * largest), largest)
 
 
-def _times(A: Array | Operator, factors: np.ndarray, xp: Backend, axis: int) -> Array | Operator:
+def times(A: Array | Operator, factors: np.ndarray, xp: Backend, axis: int) -> Array | Operator:
     """`A` with a factor for each column (`axis=0`) or for each row (`axis=1`)."""
     gains = to_backend(factors, np if is_sparse(A) else xp, real_dtype(A.dtype))
     if not isinstance(A, Operator):
         gains = gains[:, None] if axis else gains
         return A.multiply(gains) if is_sparse(A) else A * gains
     if axis:
-        return adjoint(_times(adjoint(A), factors, xp, axis=0))
+        return adjoint(times(adjoint(A), factors, xp, axis=0))
     return Operator(A.shape, A.dtype, lambda x: A.forward(x * gains), lambda y: A.backward(y) * gains)
 
 

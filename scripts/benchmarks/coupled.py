@@ -1,0 +1,54 @@
+"""Coupled AMP on noiseless signals of sparsity 0.1: how few measurements, and at what cost."""
+
+import math
+import time
+import tracemalloc
+
+import click
+
+import cuss
+from cuss import matrices, theory
+from scripts.benchmarks.measure import table
+
+PRIOR = cuss.priors.BernoulliGaussian(0.1)
+CASES = [(14, None, 10), (17, 0.16, 10), (17, None, 10), (20, 0.14, 1), (20, None, 1)]
+"""log2 n, the sampling ratio or else the least that the design accepts, and the trials."""
+
+
+def measure(power: int, ratio: float | None, trials: int, device: str | None) -> list[str]:
+    n = 2**power
+    profile = theory.coupled_profile(PRIOR, ratio or theory.coupled_threshold(PRIOR, n), n)
+    recovered = iterations = seconds = 0
+    tracemalloc.start()
+    for seed in range(trials):
+        A, x = matrices.coupled_operator(profile, seed), PRIOR.sample(n, seed=seed)
+        y, start = A @ x, time.perf_counter()
+        result = cuss.amp(A, y, PRIOR, 0, device=device)
+        seconds += time.perf_counter() - start
+        iterations += int(result.iterations)
+        recovered += cuss.metrics.nmse(result.x, x) < 1e-8
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    design = [f"2^{power}", f"{profile.sampling_ratio:.3f}", str(profile.blocks), f"{recovered} of {trials}"]
+    cost = [f"{seconds / trials:.2f}", f"{1e9 * seconds / iterations / (n * math.log2(n)):.2f}"]
+    return [*design, f"{iterations / trials:.0f}", *cost, f"{peak / 1e6:.0f}"]
+
+
+@click.command(help=__doc__)
+@click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]))
+def main(device: str | None) -> None:
+    header = [
+        "n",
+        "m / n",
+        "blocks",
+        "recovered to 1e-4",
+        "iterations",
+        "s",
+        "ns an iteration / n log2 n",
+        "host MB",
+    ]
+    click.echo(table(header, [measure(*case, device) for case in CASES]))
+
+
+if __name__ == "__main__":
+    main()
