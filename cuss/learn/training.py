@@ -1,5 +1,6 @@
 """`train`, and `check`, which makes its refusals without the work."""
 
+import inspect
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -73,31 +74,11 @@ def train(
     return run(job, store, progress)
 
 
-def check(
-    signals: Prior | Array,
-    m: int,
-    noise_var: float,
-    decoder: str = "mlp",
-    matrix: Array | None = None,
-    seed: Seed = None,
-    *,
-    n: int | None = None,
-    dtype: DTypeLike | None = None,
-    signal_var: float | None = None,
-    width: int | None = None,
-    steps: int | None = None,
-    batch: int | None = None,
-    learning_rate: float | None = None,
-    examples: int | None = None,
-    patience: int | None = None,
-    bfloat16: bool | None = None,
-    paper: bool = False,
-    checkpoint: PathLike | None = None,
-    device: str | None = None,
-    progress: Progress | None = None,
-) -> Recipe:
-    """Refuse what `train` would refuse, and otherwise return the recipe that it would follow."""
-    return _prepare(**locals())[0].recipe
+def check(*arguments: Any, **keywords: Any) -> Recipe:
+    """Refuse what `train` would refuse of these arguments, or return the recipe that it would follow."""
+    bound = inspect.signature(train).bind(*arguments, **keywords)
+    bound.apply_defaults()
+    return _prepare(**bound.arguments)[0].recipe
 
 
 def _prepare(
