@@ -56,7 +56,7 @@ __device__ bool update_measurements(const Team& team, const Model<R>& model, Sta
   R misfit = 0, energy = 0, precision = 0;
   const R weight = first ? 1 : state.s_weight();
   const R onsager = model.columns * state.t * reciprocal(model.measurements * state.v);
-  const R t = min(state.t, model.least_squares_gain * state.noise);
+  const R t = state.t;
   const R felt_noise = state.noise * (model.orthogonal ? max(1 - t / state.v, R(0.1)) : 1);
   for (int i = team.rank; i < model.rows; i += team.size) {
     const T residual = b[i] - product[i], old = s[i];
@@ -145,7 +145,7 @@ __device__ Status update_entries(const Team& team, const Model<R>& model, State<
     }
   }
   change = team.sum(change);
-  t = team.sum(t) / model.columns;
+  t = min(team.sum(t) / model.columns, model.least_squares_gain * state.noise);
 
   const R t_weight = model.textbook ? 1 : state.t_weight();
   const bool lower = t < state.least_t;

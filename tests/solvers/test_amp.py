@@ -83,6 +83,12 @@ def test_a_tall_matrix_needs_no_sparsity(noise_var, device):
     assert result.converged.all() and relative_errors(result.x, x).max() < 1e-6
 
 
+def test_exact_zeros_through_an_identity_matrix(device):
+    x = PRIOR.sample((3, 50), seed=0)
+    result = cuss.amp(np.eye(50), x, device=device)
+    assert result.converged.all() and relative_errors(result.x, x).max() < 1e-6
+
+
 def test_textbook_is_the_plain_iteration(device):
     A, _, y = problem(16, 32, 1, noise_var=0.1)
     A, y = A / np.linalg.norm(A, axis=0), y[0] / 4

@@ -105,7 +105,7 @@ def _iteration(
     change = inner(step, step)
     step *= x_weight
     window.damped[...] += step
-    t = posterior.variance.sum(axis=0) / model.columns
+    t = np.minimum(posterior.variance.sum(axis=0) / model.columns, model.least_squares_gain * state.noise)
     _track_progress(state, t, change)
     state.t[:] += t_weight * (t - state.t)
     window.iterations[:] += 1
@@ -127,7 +127,7 @@ def _iteration(
 def _update_measurements(model: Model, window: Window, residual: np.ndarray, weight: Array) -> np.ndarray:
     """Update `s`, `v` and the noise, and return `v s`."""
     state, s = _scalars(window), window.s
-    t = np.minimum(state.t, model.least_squares_gain * state.noise)
+    t = state.t
     tp = model.gains[:, None] * t
     new = tp * s
     new += residual
