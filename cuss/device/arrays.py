@@ -42,7 +42,20 @@ def parts_of(dtype: np.dtype) -> int:
 
 
 def as_array(array: Array) -> Array:
-    """View anything array-like as a NumPy or CuPy array, where it is and without a copy if possible."""
+    """View anything array-like as a NumPy array or as one on the current GPU, without a copy if possible."""
+    array = _view(array)
+    xp = namespace(array)
+    if xp is np or _gpu_of(array).id == xp.cuda.Device().id:
+        return array
+    # Through the host, which needs no peer access and waits for the other GPU's work.
+    return type(array)(array.get()) if is_sparse(array) else xp.asarray(array.get())
+
+
+def _gpu_of(array: Array) -> Any:
+    return (array.data if is_sparse(array) else array).device
+
+
+def _view(array: Array) -> Array:
     if is_sparse(array) or namespace(array) is not np:
         return array
     if not _is_instance(array, "torch", "Tensor"):
@@ -61,7 +74,7 @@ def as_array(array: Array) -> Array:
 
 def to_host(array: Array) -> Array:
     """A NumPy array, or a SciPy sparse matrix if `array` is sparse."""
-    array = as_array(array)
+    array = _view(array)
     return array if namespace(array) is np else array.get()
 
 
@@ -87,6 +100,9 @@ def home(array: Array) -> Backend:
 
 def like(array: Array, template: Array) -> Array:
     """Give a result the type and place of the user's `template`."""
+    if (xp := namespace(template)) is not np:
+        with _gpu_of(template):
+            return to_backend(array, xp)
     array = to_backend(array, home(template))
     if _is_instance(template, "torch", "Tensor"):
         return sys.modules["torch"].from_dlpack(array).to(template.device)

@@ -100,6 +100,11 @@ def source(file: str) -> str:
     return expand(f"{file}.cu")
 
 
+def _code(file: str) -> str:
+    """Without comments, whose symbols CuPy could not write to its temporary file in every locale."""
+    return re.sub(r"//.*", "", source(file))
+
+
 @dataclass(frozen=True)
 class _Parameter:
     kernel: Kernel
@@ -115,7 +120,7 @@ class _Parameter:
             # Through a Python int, because only that raises on overflow.
             return self.dtype.type(int(value) if self.dtype.kind in "iu" else value)
         if value is None:
-            return None
+            return np.uintp(0)  # some versions of CuPy turn None into a wild address
         if namespace(value) is np:
             raise self._refusal("a device array", type(value).__name__)
         if value.dtype != self.dtype:
@@ -132,9 +137,9 @@ class _Parameter:
 
 @functools.cache
 def _parameters(kernel: Kernel) -> tuple[_Parameter, ...]:
-    code = re.sub(r"//.*", "", source(kernel.file))
     declaration = re.search(
-        rf"(?:template\s*<([^>]*)>\s*)?__global__[^;{{]*?\b{kernel.name}\s*\(([^)]*)\)\s*{{", code
+        rf"(?:template\s*<([^>]*)>\s*)?__global__[^;{{]*?\b{kernel.name}\s*\(([^)]*)\)\s*{{",
+        _code(kernel.file),
     )
     if declaration is None:
         raise TypeError(f"kernels/{kernel.file}.cu has no kernel {kernel.name}")
@@ -157,5 +162,5 @@ def _parameters(kernel: Kernel) -> tuple[_Parameter, ...]:
 @functools.cache
 def _compile(kernel: Kernel, cupy: Backend, device: int) -> Any:
     name = str(kernel)
-    module = cupy.RawModule(code=source(kernel.file), options=("--std=c++17",), name_expressions=[name])
+    module = cupy.RawModule(code=_code(kernel.file), options=("--std=c++17",), name_expressions=[name])
     return module.get_function(name)

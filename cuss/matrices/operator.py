@@ -51,6 +51,8 @@ def apply(A: Array | Operator, x: Array) -> Array:
     xp = namespace(x)
     if isinstance(A, Operator):
         return xp.ascontiguousarray(A.forward(x))
+    if is_sparse(A) and len(x) == 0:  # cuSPARSE does not promise to take a matrix without columns
+        return xp.empty((0, A.shape[0]), np.result_type(A.dtype, x.dtype))
     return xp.ascontiguousarray((A @ x.T).T if is_sparse(A) else x @ A.T)
 
 

@@ -16,11 +16,11 @@ _SYNCING_METHODS = {"compress", "item", "nonzero", "tobytes", "tolist"}
 _FLOAT32_TINY = np.finfo(np.float32).tiny
 
 
-def wrap(value):
+def wrap(value, gpu=None):
     """Put NumPy's results on the device, without a copy. Its scalars become arrays of no dimensions."""
     if isinstance(value, np.ndarray | np.generic):
         array = object.__new__(ndarray)
-        array._adopt(np.asarray(value))
+        array._adopt(np.asarray(value), gpu)
         return array
     if isinstance(value, tuple | list):
         # NumPy's named tuples stay named.
@@ -31,6 +31,7 @@ def wrap(value):
 def unwrap(value, allow_host=False):
     """The NumPy arrays behind device arrays, also within tuples and lists."""
     if isinstance(value, ndarray):
+        require_current(value._gpu)
         return value._memory
     if isinstance(value, tuple | list):
         items = [unwrap(item, allow_host) for item in value]
@@ -38,6 +39,12 @@ def unwrap(value, allow_host=False):
     if isinstance(value, np.ndarray) and not allow_host:
         raise TypeError("Unsupported type <class 'numpy.ndarray'>: a host array in a device operation")
     return value
+
+
+def require_current(gpu):
+    """As on a machine whose GPUs have no peer access."""
+    if gpu != emulator.current_gpu:
+        raise ValueError(f"the array is on device {gpu}, and the current device is {emulator.current_gpu}")
 
 
 def compute(function, args, kwargs, allow_host=False):
@@ -83,7 +90,7 @@ class _Flags(SimpleNamespace):
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
-    __slots__ = ("__weakref__", "_memory")
+    __slots__ = ("__weakref__", "_gpu", "_memory")
     __array_priority__ = 100
     __hash__ = None
 
@@ -91,20 +98,20 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         self._adopt(np.empty(shape, dtype, order))
         poison(self)
 
-    def _adopt(self, memory):
+    def _adopt(self, memory, gpu=None):
         if memory.dtype.char not in "?bhilqBHILQefdFD":
             raise ValueError(f"Unsupported dtype {memory.dtype}")
         if memory.base is None:
             emulator.largest_array = max(emulator.largest_array, memory.nbytes)
-        self._memory = memory
+        self._memory, self._gpu = memory, emulator.current_gpu if gpu is None else gpu
 
     @property
     def device(self):
-        return Device()
+        return Device(self._gpu)
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._memory.ctypes.data, device_id=Device.id)
+        return SimpleNamespace(ptr=self._memory.ctypes.data, device_id=self._gpu)
 
     @property
     def flags(self):
@@ -130,7 +137,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         if name.startswith("_") or name == "flat":
             raise AttributeError(name)
         real, value = getattr(reference.cupy.ndarray, name), getattr(self._memory, name)
-        return functools.partial(self._call, name, real) if callable(value) else wrap(value)
+        return functools.partial(self._call, name, real) if callable(value) else wrap(value, self._gpu)
 
     def _call(self, name, real, /, *args, **kwargs):
         reference.check_call(real, (self, *args), kwargs)
@@ -146,7 +153,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index):
         index = _host_index(index)
         # The ellipsis makes a single element a view, as it is in CuPy.
-        return wrap(self._memory[index if any(i is ... for i in index) else (*index, ...)])
+        return wrap(self._memory[index if any(i is ... for i in index) else (*index, ...)], self._gpu)
 
     def __setitem__(self, index, value):
         index = _host_index(index)

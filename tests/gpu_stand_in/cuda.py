@@ -1,4 +1,4 @@
-"""What `cupy.cuda` says about the one emulated device."""
+"""What `cupy.cuda` says about the emulated devices, which are all alike."""
 
 from tests.gpu_stand_in.state import emulator
 
@@ -12,11 +12,12 @@ class CUDARuntimeError(RuntimeError):
 
 
 class Device:
-    id = 0
     compute_capability = "90"
 
     def __init__(self, device=None):
-        if device is not None and int(device) != self.id:
+        self.id = emulator.current_gpu if device is None else int(device)
+        self._previous = []
+        if self.id not in range(emulator.gpus):
             raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
 
     @property
@@ -41,19 +42,21 @@ class Device:
         _synchronize()
 
     def use(self):
+        emulator.current_gpu = self.id
         return self
 
     def __enter__(self):
-        return self
+        self._previous.append(emulator.current_gpu)
+        return self.use()
 
     def __exit__(self, *error):
-        return False
+        emulator.current_gpu = self._previous.pop()
 
     def __int__(self):
         return self.id
 
     def __eq__(self, other):
-        return isinstance(other, Device)
+        return isinstance(other, Device) and other.id == self.id
 
     def __hash__(self):
         return self.id
@@ -95,8 +98,8 @@ RUNTIME = {
     "CUDARuntimeError": CUDARuntimeError,
     "deviceSynchronize": _synchronize,
     "driverGetVersion": lambda: _CUDA_VERSION,
-    "getDevice": lambda: Device.id,
-    "getDeviceCount": lambda: 1,
+    "getDevice": lambda: emulator.current_gpu,
+    "getDeviceCount": lambda: emulator.gpus,
     "getDeviceProperties": _properties,
     "memGetInfo": _memory_info,
     "runtimeGetVersion": lambda: _CUDA_VERSION,

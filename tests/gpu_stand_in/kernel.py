@@ -26,6 +26,8 @@ class RawModule:
     def __init__(self, code=None, *, options=(), name_expressions=None):
         if not isinstance(options, tuple):
             raise TypeError("options must be a tuple")
+        if not code.isascii():
+            raise ValueError("CuPy writes the source to a file in the locale's encoding, so it must be ASCII")
         self.code = code
         self.options = options
         self.name_expressions = tuple(name_expressions or ())
@@ -101,7 +103,7 @@ class _Parameter:
             if not np.isscalar(value) or np.asarray(value).dtype != self.dtype:
                 raise TypeError(f"argument {position} must be a {self.dtype}, not {type(value).__name__}")
             return np.asarray(value).tobytes()
-        if value is None:
+        if isinstance(value, np.uintp) and value == 0:  # not None, which some CuPys make a wild address
             return b""
         if not isinstance(value, ndarray) or value.dtype != self.dtype:
             raise TypeError(f"argument {position} must be a device array of {self.dtype}")

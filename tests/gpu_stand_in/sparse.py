@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from tests.gpu_stand_in import reference
-from tests.gpu_stand_in.array import ndarray, unwrap, wrap
+from tests.gpu_stand_in.array import ndarray, require_current, unwrap, wrap
 from tests.gpu_stand_in.state import emulator
 
 _KINDS = [f"{layout}_{kind}" for layout in ("coo", "csc", "csr", "dia") for kind in ("array", "matrix")]
@@ -29,6 +29,8 @@ def _operator(function, reflected=False):
 def _product(a, b):
     if np.ndim(a) > 2 or np.ndim(b) > 2:
         raise ValueError("could not interpret dimensions")
+    if any(isinstance(factor, np.ndarray) and factor.size == 0 for factor in (a, b)):
+        raise ValueError("CuPy hands an empty dense matrix to cuSPARSE, as a null pointer")
     result = a @ b
     # cuSPARSE gives a dense product by columns.
     return np.asfortranarray(result) if isinstance(b, np.ndarray) and result.ndim == 2 else result
@@ -50,7 +52,7 @@ class _Sparse:
     def _adopt(self, matrix):
         if matrix.dtype.char not in "?fdFD":
             raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
-        vars(self)["_matrix"] = matrix
+        vars(self).update(_matrix=matrix, _gpu=emulator.current_gpu)
 
     def get(self, stream=None):
         emulator.syncs += 1
@@ -60,7 +62,7 @@ class _Sparse:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in ("data", "indices", "indptr", "row", "col", "offsets"):  # set on CuPy's instances
-            return wrap(getattr(self._matrix, name))
+            return wrap(getattr(self._matrix, name), self._gpu)
         real = getattr(getattr(reference.sparse, type(self).__name__), name)
         value = getattr(self._matrix, name)
         return functools.partial(self._call, real, value) if callable(value) else _wrap(value)
@@ -123,4 +125,7 @@ def _unwrap(value):
         return type(value)(_unwrap(item) for item in value)
     if isinstance(value, ndarray) and value.ndim == 0:
         return unwrap(value)[()]
-    return value._matrix if issparse(value) else unwrap(value)
+    if issparse(value):
+        require_current(value._gpu)
+        return value._matrix
+    return unwrap(value)

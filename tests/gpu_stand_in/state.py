@@ -18,6 +18,8 @@ class Emulator:
     free_memory: int = 1 << 30
     """Bytes that the device reports as free. Allocations are not held to it: see `largest_array`."""
     multiprocessors: int = 2
+    gpus: int = 1
+    current_gpu: int = 0
     reverse: bool = False
     """Run blocks and threads last to first, to show that a result does not depend on their order."""
 

@@ -158,7 +158,7 @@ def test_structs_null_pointers_and_three_dimensions(cuda):
         out[block * 24 + thread] = {value.re * block, absent ? *absent : value.im * thread};
       }"""
     out = cuda.empty((6, 24), complex)
-    kernel(cuda, code, "fill")((2, 3), (2, 3, 4), (out, None, 2 + 3j))
+    kernel(cuda, code, "fill")((2, 3), (2, 3, 4), (out, np.uintp(0), 2 + 3j))
     np.testing.assert_array_equal(out.get(), 2 * np.arange(6)[:, None] + 3j * np.arange(24))
 
 

@@ -86,7 +86,7 @@ def test_single_precision_denormals_become_zero(cuda):
     ],
 )
 def test_mistake_is_refused(cuda, mistake):
-    with pytest.raises((TypeError, ValueError, AttributeError, NotImplementedError)):
+    with pytest.raises((TypeError, ValueError, AttributeError, NotImplementedError, BufferError)):
         eval(mistake, {"np": np, "cupy": cuda, "a": cuda.asarray(HOST), "host": HOST})
 
 
@@ -123,6 +123,14 @@ def test_the_device_reports_its_settings(cuda, emulator):
         assert device.attributes["MaxSharedMemoryPerBlockOptin"] == 99 * 1024
 
 
+def test_an_array_on_another_gpu_is_refused(cuda, emulator):
+    emulator.gpus = 2
+    with cuda.cuda.Device(1):
+        a = cuda.asarray(HOST)
+    with pytest.raises(ValueError, match="current device is 0"):
+        a[0] + 1
+
+
 def test_dlpack_shares_memory_with_torch(cuda, emulator):
     torch = pytest.importorskip("torch")
     tensor = torch.arange(4.0)
@@ -152,6 +160,8 @@ def test_sparse_mistakes_are_refused(cuda, emulator):
         sparse.csr_matrix(scipy.sparse.csr_array(HOST.astype(int)))
     with pytest.raises(TypeError, match="host array"):
         sparse.csr_matrix(cuda.asarray(HOST)) @ HOST.T
+    with pytest.raises(ValueError, match="empty"):
+        sparse.csr_matrix(cuda.asarray(HOST)) @ cuda.zeros((3, 0))
     with pytest.raises((TypeError, ValueError)):
         scipy.sparse.csr_array(HOST) @ cuda.asarray(HOST.T)
 
