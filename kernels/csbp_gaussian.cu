@@ -1,12 +1,13 @@
 // Belief propagation with means and variances. cuss/solvers/csbp/gaussian.py has the equations.
 //
-//   csbp_gaussian_checks      mean, var -> precision, shift     a thread for each check of each signal
+//   csbp_gaussian_checks      mean, var -> precision, shift     four lanes for each check of each signal
 //   csbp_gaussian_variables   precision, shift -> mean, var     a thread for each variable of each signal
 //
-// Messages are [signal][edge], with the edges of a check side by side.
+// Messages are [signal][edge], with the edges of a check side by side, so four of them fill a memory sector.
 
 #include "common.cuh"
 #include "denoise.cuh"
+#include "team.cuh"
 
 constexpr double MARGIN = 1 + 1e-14;  // keeps a sum less one of its terms above the sum's rounding error
 constexpr double LEAST_PRECISION = 1e-8;
@@ -15,17 +16,19 @@ __global__ void csbp_gaussian_checks(const double* value, const int* starts, con
                                      const double* noise, const double* mean, const double* var,
                                      double* precision, double* shift, const signed char* status,
                                      int signals, int m, int edges) {
-  const long long node = global_thread(), signal = node / m;
+  const Lanes<4> team;
+  const long long node = (long long)blockIdx.x * (blockDim.x / team.size) + team.index, signal = node / m;
   if (signal >= signals || status[signal] != RUNNING) return;
   const int first = starts[node % m], last = starts[node % m + 1];
   const long long row = signal * edges;
-  double residual = y[node], spread = 0;
-  for (int e = first; e < last; e++) {
-    residual -= value[e] * mean[row + e];
+  double fit = 0, spread = 0;
+  for (int e = first + team.rank; e < last; e += team.size) {
+    fit += value[e] * mean[row + e];
     spread += abs2(value[e]) * var[row + e];
   }
-  spread = noise[node] + MARGIN * spread;
-  for (int e = first; e < last; e++) {
+  const double residual = y[node] - team.sum(fit);
+  spread = noise[node] + MARGIN * team.sum(spread);
+  for (int e = first + team.rank; e < last; e += team.size) {
     const double a = value[e], gain = a / (spread - a * a * var[row + e]);
     shift[row + e] = gain * (residual + a * mean[row + e]);
     precision[row + e] = gain * a;

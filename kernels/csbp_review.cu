@@ -3,9 +3,9 @@
 #include "common.cuh"
 #include "team.cuh"
 
-__global__ void csbp_review(const double* x, const double* variance, double* last_x, double* last_variance,
-                            signed char* status, int* iterations, int n, double tol, double resolution,
-                            int max_iter) {
+__global__ void __launch_bounds__(1024, 1)
+    csbp_review(const double* x, const double* variance, double* last_x, double* last_variance,
+                signed char* status, int* iterations, int n, double tol, double resolution, int max_iter) {
   const int signal = blockIdx.x;
   if (status[signal] != RUNNING) return;
   const Block block;

@@ -31,6 +31,13 @@ __device__ inline double uniform(unsigned bits) { return (bits + 0.5) / 42949672
 __device__ inline void turn(float half_turns, float* sine, float* cosine) { sincospif(half_turns, sine, cosine); }
 __device__ inline void turn(double half_turns, double* sine, double* cosine) { sincospi(half_turns, sine, cosine); }
 
+// What one instruction can store.
+template <class R>
+struct alignas(16) Pack {
+  static constexpr int size = 16 / sizeof(R);
+  R numbers[size];
+};
+
 // instances: {float, double}
 template <class R>
 __global__ void random_rows(R* out, long long rows, long long width, unsigned long long first_counter,
@@ -40,18 +47,33 @@ __global__ void random_rows(R* out, long long rows, long long width, unsigned lo
   if (row >= rows) return;
   Word words[4];
   philox(first_counter + thread + 1, key0, key1, words);  // NumPy counts up before it draws
+  R numbers[8];
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     const double low = uniform(unsigned(words[i])), high = uniform(unsigned(words[i] >> 32));
-    R first = R(low), second = R(high);
+    R &first = numbers[2 * i], &second = numbers[2 * i + 1];
+    first = R(low), second = R(high);
     if (normal) {  // Box-Muller
       const R radius = sqrt(R(-2 * log(low)));
       turn(R(2 * high), &second, &first);
       first *= radius;
       second *= radius;
     }
-    const long long column = start + 2 * i;
-    if (column < width) out[row * width + column] = first;
-    if (column + 1 < width) out[row * width + column + 1] = second;
+  }
+
+  out += row * width + start;
+  if (start + 8 > width || Word(out) % alignof(Pack<R>)) {
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      if (start + i < width) out[i] = numbers[i];
+    }
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 8; i += Pack<R>::size) {
+    Pack<R> pack;
+#pragma unroll
+    for (int k = 0; k < pack.size; k++) pack.numbers[k] = numbers[i + k];
+    *reinterpret_cast<Pack<R>*>(out + i) = pack;
   }
 }

@@ -18,6 +18,7 @@ RESOLUTION = 1e-14
 _CHECKS = Kernel("csbp_gaussian", "csbp_gaussian_checks")
 _VARIABLES = Kernel("csbp_gaussian", "csbp_gaussian_variables")
 _THREADS = 128
+_LANES_PER_CHECK = 4
 _SLAB = 1 << 14
 _MARGIN = 1 + 1e-14  # keeps a sum less one of its terms above the sum's rounding error
 _LEAST_PRECISION = 1e-8
@@ -95,7 +96,7 @@ def on_cuda(model: Model, xp: Backend) -> Sweep:
         count = len(y)
         common = {"mean": mean, "var": var, "precision": xp.empty_like(var), "shift": xp.empty_like(var)}
         common |= {"status": b.status, "signals": count, "edges": edges}
-        blocks = -(-count * m // _THREADS)
+        blocks = -(-count * m * _LANES_PER_CHECK // _THREADS)
         _CHECKS(blocks, _THREADS, value=value, starts=check_starts, y=y, noise=noise, m=m, **common)
         _VARIABLES[len(model.variances)](
             -(-count * n // _THREADS),
