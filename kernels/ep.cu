@@ -198,7 +198,7 @@ __device__ void match(const Block& team, const Work<T>& w, State<R, K>& state, T
 
 // instances: {float, double, Complex<float>, Complex<double>} x {2, 4}
 template <class T, int K>
-__global__ void __launch_bounds__(256, 1)
+__global__ void __launch_bounds__(256, sizeof(Real<T>) == 4 ? 2 : 1)
     ep(const T* matrix, const T* transposed, const T* measured, const Real<T>* power, Real<T> jitter,
        Real<T>* table, T* estimate, Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
        const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns, int group_size,
