@@ -1,5 +1,6 @@
 import importlib
 import importlib.util
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,32 @@ if importlib.util.find_spec("hypothesis"):
         suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
     )
     settings.load_profile("quick")
+
+
+class _SkipIfAbsent:
+    """The last of the import finders. A bare GPU machine may lack these, and a test that needs one skips."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in ("h5py", "pymatreader", "pywt"):
+            pytest.skip(f"{name} is not installed", allow_module_level=True)
+
+
+sys.meta_path.append(_SkipIfAbsent)
+
+
+def pytest_itemcollected(item):
+    """Marks the tests that run on a real GPU where there is one, for `pytest -m gpu`."""
+    fixtures = getattr(item, "fixturenames", ())
+    device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+    if ("cuda" in fixtures or device == "cuda") and "emulator" not in fixtures:
+        item.add_marker("gpu")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """A broken driver must not pass for a tested GPU."""
+    if config.getoption("markexpr") == "gpu" and (problem := cuda_problem()):
+        terminalreporter.write_line(f"These tests did not run on a GPU: {problem}", yellow=True)
 
 
 @pytest.fixture(autouse=True)
