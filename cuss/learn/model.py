@@ -92,7 +92,7 @@ class Model:
 
     def _on(self, xp: Backend, dtype: np.dtype) -> tuple[Array, dict[str, Array]]:
         """The matrix in the decoder's units, and the weights. They are uploaded only once."""
-        key = xp.__name__, dtype
+        key = None if xp is np else xp.cuda.Device().id, dtype
         if key not in self._copies:
             weights = {name: to_backend(w, xp, real_dtype(dtype)) for name, w in self.weights.items()}
             self._copies[key] = to_backend(self.matrix, xp, dtype) * self.units.matrix_factor, weights
