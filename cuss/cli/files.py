@@ -14,7 +14,7 @@ import numpy as np
 from cuss import io
 from cuss.device import Array, checks, is_sparse
 from cuss.matrices import Protograph
-from cuss.matrices.operator import check_map
+from cuss.matrices.operator import Operator, check_map
 
 _TEXT_KEYWORDS = ("delimiter", "decimal", "header", "index")
 
@@ -40,11 +40,14 @@ class Source:
     def __str__(self) -> str:
         return f"{self.path}:{self.name}" if self.name else self.path
 
-    def load(self, fits: Callable[[tuple[int, ...]], bool]) -> Array:
+    def load(self, fits: Callable[[tuple[int, ...]], bool], allow_operator: bool = False) -> Array:
         try:
-            return io.load(self.path, self.name, fits=fits, **self.text)
+            content = io.load(self.path, self.name, fits=fits, **self.text)
         except ValueError as error:
             raise ValueError(self._with_flags(str(error))) from None
+        if isinstance(content, Operator) and not allow_operator:
+            raise ValueError(f"{self} holds an operator; an array of numbers is needed here")
+        return content
 
     def _with_flags(self, message: str) -> str:
         """Respell the keywords of `load` that a message suggests."""
@@ -75,7 +78,8 @@ def text_options(prefix: str = "", hidden: bool = False) -> Callable[[Any], Any]
 
 
 def read_matrix(source: Source) -> Array:
-    return check_map(str(source), source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1))
+    matrix = source.load(fits=lambda shape: len(shape) == 2 and min(shape) > 1, allow_operator=True)
+    return check_map(str(source), matrix)
 
 
 def read_signals(

@@ -11,7 +11,7 @@ import numpy as np
 
 from cuss.device import Array, to_host
 from cuss.io.atomic import PathLike
-from cuss.io.guards import Refusal, parsing
+from cuss.io.guards import Refusal, one_line, parsing
 from cuss.io.npy import read_npz
 
 VERSION = 1
@@ -39,7 +39,7 @@ def reading(file: Any, kind: str, name: object) -> Iterator[tuple[dict[str, Any]
                 raise Refusal(f"has format version {version}, and this cuss reads {VERSION}; upgrade cuss")
             yield header, arrays
     except Refusal as refusal:
-        raise ValueError(f"{name}: {refusal}") from refusal.__cause__
+        raise ValueError(one_line(f"{name}: {refusal}")) from refusal.__cause__
 
 
 def open_file(path: PathLike) -> BinaryIO:

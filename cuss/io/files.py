@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 from cuss.device import Array, checks, to_host
 from cuss.io.alist import read_alist, write_alist
 from cuss.io.atomic import PathLike, check_writable, extension, replacing
-from cuss.io.guards import Refusal
+from cuss.io.guards import Refusal, one_line
 from cuss.io.market import read_mtx, write_mtx
 from cuss.io.matlab import read_mat, write_mat
 from cuss.io.npy import read_npy, read_npz, write_npy, write_npz
@@ -116,7 +116,7 @@ def _naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise ValueError(f"{path}: {refusal}") from refusal.__cause__
+        raise ValueError(one_line(f"{path}: {refusal}")) from refusal.__cause__
     except OSError as error:
         raise ValueError(f"{path}: cannot be read ({error.strerror or error})") from error
 

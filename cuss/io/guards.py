@@ -5,13 +5,21 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from cuss.device import Array
 
+BEST_COMPRESSION = 1032  # of deflate
 _LONGEST_EMPTY_SIDE = 10_000_000
 
 
 class Refusal(ValueError):
     """What is wrong with a file, in our own words. `load` puts the file's name before it."""
+
+
+def one_line(message: object) -> str:
+    """A message that quotes a file may hold line ends, or codes that a terminal would obey."""
+    return "".join(c if c.isprintable() else " " for c in str(message))
 
 
 @contextlib.contextmanager
@@ -49,6 +57,9 @@ def checked_csr(matrix: Array) -> Array:
     check_sparse_size(matrix.shape, matrix.nnz)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
+        # SciPy skips this where the last row ends at 0.
+        if (np.diff(matrix.indptr) < 0).any():
+            raise Refusal("is damaged: the indices of a sparse matrix are out of order")
     return csr_array(matrix)
 
 

@@ -1,5 +1,6 @@
-"""MATLAB's `.mat`: SciPy reads up to v7, and pymatreader reads v7.3, which is HDF5."""
+"""MATLAB's `.mat`: SciPy reads up to v7, and h5py reads v7.3, which is HDF5."""
 
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from cuss.device import Array, is_sparse
-from cuss.io.guards import Refusal, checked_csr, parsing
+from cuss.io.guards import BEST_COMPRESSION, Refusal, checked_csr, parsing
+from cuss.io.matlab5 import checked_variables
 
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_NUMBERS = {"double", "single", "logical", "sparse", *_INTEGERS}
-_BEST_COMPRESSION = 1032  # of deflate
+_NUMBERS = {"double", "single", "logical", *_INTEGERS}
 
 
 def read_mat(path: Path) -> dict[str, Array | None]:
@@ -20,8 +21,13 @@ def read_mat(path: Path) -> dict[str, Array | None]:
     from scipy.io import loadmat, matlab
 
     with parsing("a MATLAB file from v4 to v7.3 (in Octave, use save -v7)"), path.open("rb") as file:
-        is_hdf5 = matlab.matfile_version(file)[0] == 2
-        variables = _read_hdf5(path) if is_hdf5 else loadmat(file)
+        version, _ = matlab.matfile_version(file)
+        variables: dict[str, Any] = {}
+        if version == 2:
+            variables = _read_hdf5(path)
+        else:
+            for content in checked_variables(path.read_bytes()) if version else [path.read_bytes()]:
+                variables |= loadmat(io.BytesIO(content))
         # MATLAB's own names start with a letter, and SciPy files its objects under "None".
         named = {name: value for name, value in variables.items() if name[:1].isalpha() and name != "None"}
         return dict(_flatten(named))
@@ -37,19 +43,37 @@ def write_mat(file: BinaryIO, array: Array) -> None:
 
 
 def _read_hdf5(path: Path) -> dict[str, Any]:
-    import pymatreader
+    import h5py
+    from scipy.sparse import csc_array
 
-    variables: dict[str, Any] = {}
-    for name, shape, kind in pymatreader.whosmat(path):
-        if kind != "sparse" and math.prod(shape) > _BEST_COMPRESSION * path.stat().st_size:
+    most_entries = BEST_COMPRESSION * path.stat().st_size
+
+    def numbers(dataset: Any) -> np.ndarray:
+        if math.prod(dataset.shape) > most_entries:
+            shape, name = dataset.shape[::-1], dataset.name[1:]
             raise Refusal(f"claims the shape {shape} for {name}, which a file of its size cannot hold")
-        value: Any = None
-        if kind in _NUMBERS or kind == "struct":
-            value = pymatreader.read_mat(path, variable_names=[name])[name]
-        if kind in _NUMBERS and kind != "sparse":
-            value = np.reshape(value, shape)  # pymatreader drops axes of length 1
-        variables[name] = value
-    return variables
+        stored = dataset[...]
+        if not stored.dtype.names:
+            return stored.T
+        values = stored["real"].astype(np.result_type(stored["real"], np.complex64))
+        values.imag = stored["imag"]
+        return values.T
+
+    def value(node: Any) -> Any:
+        kind = np.bytes_(node.attrs.get("MATLAB_class", b"")).decode()
+        if "MATLAB_sparse" in node.attrs:
+            data, rows = (numbers(node[key]) if key in node else np.empty(0) for key in ("data", "ir"))
+            starts = numbers(node["jc"])
+            return csc_array((data, rows, starts), (int(node.attrs["MATLAB_sparse"]), len(starts) - 1))
+        if isinstance(node, h5py.Group):
+            return {name: value(field) for name, field in node.items()} if kind == "struct" else None
+        if kind not in _NUMBERS:
+            return None
+        # An empty array is stored as its shape.
+        return np.reshape([], numbers(node)) if node.attrs.get("MATLAB_empty") else numbers(node)
+
+    with h5py.File(path) as file:
+        return {name: value(node) for name, node in file.items()}
 
 
 def _flatten(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Array | None]]:
@@ -65,8 +89,6 @@ def _flatten(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _numbers(value: Any) -> Array | None:
     if is_sparse(value):
         return checked_csr(value)
-    if isinstance(value, np.ndarray | int | float | complex):
-        array = np.asarray(value)
-        if array.dtype.kind in "biufc":
-            return array.astype(array.dtype.newbyteorder("="), copy=False)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return np.asarray(value, value.dtype.newbyteorder("="))
     return None

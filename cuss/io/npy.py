@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from cuss.device import Array, is_sparse
-from cuss.io.guards import Refusal, checked_csr, dense, parsing
+from cuss.io.guards import BEST_COMPRESSION, Refusal, checked_csr, dense, parsing
 
 
 def read_npy(path: Path) -> np.ndarray:
@@ -25,6 +25,8 @@ def read_npz(path: Path) -> dict[str, Array | None]:
     variables = {}
     with parsing("a NumPy .npz file"), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
+            if member.file_size > BEST_COMPRESSION * archive.start_dir:
+                raise Refusal(f"claims to hold {member.file_size:,} bytes, which a file of its size cannot")
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
                     variables[member.filename.removesuffix(".npy")] = _read_numbers(file, member.file_size)

@@ -32,14 +32,17 @@ def read_operator(path: Path) -> BlockOperator:
         sound = (
             signs.ndim == 3
             and signs.shape[1] == profile.blocks
+            and signs.dtype.kind == "i"
             and (abs(signs) == 1).all()
+            and isinstance(header["fourier"], bool)
+            and np.isfinite(profile.variances).all()
             and _distinct(places, profile.n, signs[0].size)
             and _distinct(picks, profile.rows @ (profile.band > 0).sum(axis=1), signs.size)
         )
         if not sound:
             raise Refusal("is damaged: the operator's arrays do not fit together")
         blocks = Blocks(
-            profile, places.astype(int), signs.astype(np.int8), picks.astype(int), bool(header["fourier"])
+            profile, places.astype(int), signs.astype(np.int8), picks.astype(int), header["fourier"]
         )
         return BlockOperator.of(blocks, header["dtype"])
 

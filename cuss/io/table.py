@@ -21,6 +21,8 @@ _LIKE_A_VALUE = re.compile(rf"\W*\d|{_MISSING}|(?i:[-+]?inf|nan?|n/a|null|none|t
 _ENDS_IN_DECIMALS = re.compile(r"\d[.,]\d+$")
 _WORD = re.compile(r"(?!nan|inf)\b[^\W\d]{2}", re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?\d+")
+_UNSIGNED = re.compile(r"\d+(?:[.,]\d*)?(?:[eE]\+?\d+)?")
+_COMMA_COMPLEX = re.compile(r"\d[-+]\d+,\d+(?:[eE][-+]?\d+)?[ij]")
 _COMMA_NUMBER = r"[-+−]?(?:0|[1-9]\d*)(?:,\d+)?(?:[eE][-+]?\d+)?"
 _COMMA_NUMBERS = re.compile(rf"\s*{_COMMA_NUMBER}(?: +{_COMMA_NUMBER})*\s*")
 
@@ -48,21 +50,30 @@ def find_rows(
     lines = [(number, line) for number, line in lines if not _BLANK.fullmatch(line)]
     delimiter = delimiter or _find_delimiter(lines, decimal)
     rows = [_split(number, line, delimiter) for number, line in lines]
-    if header is None:
-        rows = rows[_count_headings(rows) :]
+    start = _count_headings(rows) if header is None else 0
+    names, rows = rows[start - 1] if start else None, rows[start:]
     if not rows:
         raise Refusal("holds no numbers")
     if header is None:
         _refuse_numbered_header(rows)
     _refuse_ragged(rows)
+    if names and names.width > rows[0].width and lines[start][1].rstrip(" ").endswith(delimiter):
+        raise Refusal(
+            f"line {rows[0].line}, column {rows[0].width + 1} is empty, though line {names.line} names it; "
+            f"correct it, or give header={names.line} to leave the column out"
+        )
     if index is None:
-        _refuse_index_column(rows)
+        _refuse_index_column(rows, unnamed=names is not None and names.width == rows[0].width - 1)
     return [Row(row.line, row.text.partition(SEPARATOR)[2]) for row in rows] if index else rows
 
 
 def counts_up(cells: list[str]) -> bool:
-    """Whether the cells read 0, 1, 2, ... or 1, 2, 3, ..."""
-    return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in (0, 1))
+    """Whether the cells read 0, 1, 2, ... or 1, 2, 3, ..., in any spelling without a sign."""
+    return any(all(_unsigned(cell) == i for i, cell in enumerate(cells, start)) for start in (0, 1))
+
+
+def _unsigned(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if _UNSIGNED.fullmatch(cell) else None
 
 
 def _uncommented(line: str) -> str:
@@ -74,6 +85,8 @@ def _find_delimiter(lines: list[Line], decimal: str | None) -> str:
     headings, numbers = lines[:start], lines[start:]
     held = (mark for mark in ";\t," if mark != decimal and any(mark in line.strip() for _, line in numbers))
     delimiter = next(held, " ")
+    if delimiter == "," and not decimal and _COMMA_COMPLEX.search(numbers[0][1]):
+        return " "
     if delimiter != "," or decimal or not all(_COMMA_NUMBERS.fullmatch(line) for _, line in numbers):
         return delimiter
     # Every comma stands between two runs of digits, so it may as well be a decimal mark.
@@ -91,6 +104,8 @@ def _split(number: int, line: str, delimiter: str) -> Row:
     if "i" in line or "j" in line:
         line = re.sub(r"(?<=[\d.]) +([-+]) +(?=[\d.,]+(?:[eE][-+]?\d+)?[ij])", r"\1", line)  # 1 + 2i
     cells = line.split(None if delimiter == " " else delimiter)
+    if delimiter == " " and not line.isascii():  # a no-break space may stand between thousands
+        cells = re.split("[ \t]+", line.strip())
     if '"' in line:
         try:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -135,11 +150,13 @@ def _refuse_numbered_header(rows: list[Row]) -> None:
         )
 
 
-def _refuse_index_column(rows: list[Row]) -> None:
+def _refuse_index_column(rows: list[Row], unnamed: bool) -> None:
+    """`unnamed`: the header is one name short, as R writes it above row numbers."""
     if len(rows) == 1 or rows[0].width == 1:
         return
     column = [row.text.partition(SEPARATOR)[0] for row in rows]
-    if counts_up(column) and _are_labels(column, (cell for row in rows for cell in row.cells[1:])):
+    others = (cell for row in rows for cell in row.cells[1:])
+    if counts_up(column) and (unnamed or _are_labels(column, others)):
         raise Refusal(
             f"column 1 reads {_opening(column)} from line {rows[0].line} on, which may be an index; "
             "give index=True if it is, or index=False if it is data"
@@ -148,10 +165,13 @@ def _refuse_index_column(rows: list[Row]) -> None:
 
 def _are_labels(run: list[str], others: Iterable[str]) -> bool:
     """A short run is chance in a table of whole numbers, such as a small matrix typed by hand."""
-    from_zero = run[0] == "0"
+    from_zero = _unsigned(run[0]) == 0
     if len(run) >= (3 if from_zero else 8):
         return True
-    return (from_zero or len(run) >= 3) and not any(map(_INTEGER.fullmatch, others))
+    if not all(map(_INTEGER.fullmatch, run)):
+        return False
+    whole = map(_INTEGER.fullmatch, others)
+    return not all(whole) if len(run) >= 3 else from_zero and not any(whole)
 
 
 def _refuse_ragged(rows: list[Row]) -> None:

@@ -50,8 +50,10 @@ def write_text(file: BinaryIO, table: Array, delimiter: str = ",") -> None:
     table = dense(table)
     if table.dtype.kind == "b":
         table = table.astype(np.uint8)
-    if table.dtype.kind in "iu" and _ambiguous_as_integers(table):
+    if table.dtype.kind in "iu" and table.shape[1] == 2:  # 1,5 could be one number
         table = table.astype(np.float64)
+    if _looks_numbered(table):
+        file.write(b"+")  # no header or index starts with a sign
     spell = _spell_complex if table.dtype.kind == "c" else str
     for row in table:
         file.write(f"{delimiter.join(map(spell, row.tolist()))}\n".encode())
@@ -123,10 +125,10 @@ def _first_fault(rows: list[Row], decimal: str, first_column: int) -> str:
     return ", or give ".join([f"line {row.line}, column {column} {cause}; correct it", *fixes])
 
 
-def _ambiguous_as_integers(table: np.ndarray) -> bool:
-    """Whether, without decimal points, the table could pass for decimal commas, a header or an index."""
+def _looks_numbered(table: np.ndarray) -> bool:
+    """Whether the first row could pass for a header, or the first column for an index."""
     edges = [edge for edge in (table[0], table[:, 0]) if len(edge) > 2 and min(table.shape) > 1]
-    return table.shape[1] == 2 or any(counts_up(edge.astype(str).tolist()) for edge in edges)
+    return any(counts_up(list(map(str, edge.tolist()))) for edge in edges)
 
 
 def _spell_complex(value: complex) -> str:

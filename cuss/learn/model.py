@@ -127,6 +127,13 @@ def _read(file: BinaryIO, name: object) -> Model:
             checks.integer("steps", header["steps"]),
             decoder,
             recipe,
-            Units(**header["units"]),
+            _units(header["units"], matrix),
             {key: archive.check_array(key, arrays.get(key), shape) for key, shape in shapes.items()},
         )
+
+
+def _units(fields: dict[str, float], matrix: np.ndarray) -> Units:
+    units = Units(**{name: checks.real(name, value) for name, value in fields.items()})
+    if max(float(abs(matrix).max()) * units.matrix_factor, units.noise**0.5) > _LARGEST_INPUT:
+        raise Refusal("is damaged: its pilots or its noise are out of all proportion to its measurements")
+    return units

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,10 +31,20 @@ class Folder:
 
     def _read(self, text: str) -> File:
         path, name = self._path / text, None
-        if not path.exists() and ":" in path.name:
+        if not os.path.exists(path) and ":" in path.name:
             stem, _, name = path.name.rpartition(":")
             path = path.with_name(stem)
-        array = io.load(path, name)
+        try:
+            array = io.load(path, name)
+        except ValueError as error:
+            raise ValueError(_without_keywords(str(error), text)) from None
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         return File(f"{digest}:{name or ''}", text, array)
+
+
+def _without_keywords(message: str, text: str) -> str:
+    """A message of `load`, with advice that a specification can follow."""
+    message = re.sub(r"\bname='(.*)'$", lambda match: f'"{text}:{match[1]}"', message)
+    advice = "; a sweep takes no options for text, so leave only the numbers in the file, or save it as .npy"
+    return re.sub(r"(?:;|, or) give (?:delimiter|decimal|header|index)=.*", advice, message)

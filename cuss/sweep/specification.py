@@ -1,9 +1,11 @@
 """Reading a sweep file into points. A list is an axis, and an unknown key is an error."""
 
 import contextlib
+import datetime
 import itertools
 import json
 import math
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +16,8 @@ import numpy as np
 
 from cuss.device import checks
 from cuss.io.atomic import PathLike
+from cuss.io.guards import one_line
+from cuss.matrices.operator import Operator
 from cuss.sweep import parts
 from cuss.sweep.files import File, Folder
 from cuss.sweep.parts import ASSUMED_PRIOR, MATRIX, REQUIRED, SIGNAL, SOLVER, Best, Part, Role, refuse_unknown
@@ -24,6 +28,8 @@ MOST_TRIALS = 10**12
 MOST_ENTRIES = 2**26
 """Of one signal, and of all the tuning trials together."""
 
+_MOST_DEPTH = 12
+_TOO_DEEP = f"lists and tables are nested too deeply; {_MOST_DEPTH} levels are the most"
 _AXES = {"noise_var": 0.0, "seed": 0}
 _SETTINGS = {
     "trials": None,
@@ -55,14 +61,24 @@ class Specification:
 def read(source: PathLike | Mapping[str, Any]) -> Specification:
     """From a TOML file, or from a dictionary of the same form."""
     if isinstance(source, Mapping):
-        text = json.dumps(source, default=_plain, indent=1)
+        try:
+            text = json.dumps(source, default=_plain, indent=1)
+        except (TypeError, RecursionError) as error:
+            raise ValueError(
+                f"the specification is not made of texts as keys and plain values ({error})"
+            ) from None
         return _parse(json.loads(text), text, Folder(Path()))
     with context(str(source)):
         try:
             text = Path(source).read_text(encoding="utf-8-sig")
+            document = tomllib.loads(text)
+        except UnicodeDecodeError:
+            raise ValueError("is not UTF-8 text; a sweep is described by a TOML file") from None
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
         except OSError as error:
             raise ValueError(f"cannot be read ({error.strerror})") from None
-        return _parse(tomllib.loads(text), text, Folder(Path(source).parent))
+        return _parse(document, text, Folder(Path(source).parent))
 
 
 @contextlib.contextmanager
@@ -71,10 +87,11 @@ def context(place: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
+        raise ValueError(one_line(f"{place}: {error}")) from None
 
 
 def _parse(document: dict[str, Any], text: str, folder: Folder) -> Specification:
+    _check_plain("the specification", document, _MOST_DEPTH)
     roles = (SIGNAL, MATRIX, SOLVER)
     refuse_unknown("key of a sweep", document, [*_AXES, *_SETTINGS, *(role.name for role in roles)])
     settings: dict[str, Any] = _AXES | _SETTINGS | document
@@ -98,11 +115,26 @@ def _parse(document: dict[str, Any], text: str, folder: Folder) -> Specification
     # Solvers vary fastest and matrices slowest, so that neighbours share what is costly to build.
     for seed, matrix, signal, noise_var, solver in itertools.product(*(grid[i] for i in (4, 1, 0, 3, 2))):
         n, tuning = _length(signal, matrix), settings["tuning_trials"]
+        if signal.values.get("dtype") in ("float32", "complex64"):
+            checks.real("noise_var, in single precision,", noise_var, most=float(np.finfo(np.float32).max))
         if tuning is not None:
             checks.integer("tuning_trials", tuning, most=MOST_ENTRIES // n)
         point = Point(signal, matrix, solver, n, noise_var, seed, success_below, tuning)
         points[point.key] = point
     return Specification(text, list(points.values()), axes, budget)
+
+
+def _check_plain(key: str, value: Any, depth: int) -> None:
+    """Refuse what TOML can spell and no key takes, so that no later step meets it."""
+    if depth < 0:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, dict | list):
+        for inner, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
+            _check_plain(inner, item, depth - 1)
+    elif isinstance(value, datetime.date | datetime.time) and key != "label":
+        raise ValueError(f"{key} is the date or time {value}; it must be a number, or a text in quotes")
+    elif isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError(f"{key} has over 300 digits; it must be a smaller number")
 
 
 def _read_role(role: Role, tables: Any, folder: Folder, axes: list[str]) -> list[Part]:
@@ -188,6 +220,8 @@ def _assumed_prior(table: dict[str, Any], folder: Folder) -> Part:
 
 
 def _length(signal: Part, matrix: Part) -> int:
+    if isinstance(signal.selected, File) and isinstance(signal.selected.array, Operator):
+        raise ValueError(f"[signal]: {signal.selected.name} holds an operator; it must hold signals")
     n = signal.values.get("n")
     if n is None and isinstance(signal.selected, File):
         source = matrix.selected if isinstance(matrix.selected, File) else signal.selected

@@ -2,15 +2,18 @@
 
 import contextlib
 import json
+import math
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from cuss import __version__, io
+from cuss.device import checks
 from cuss.io.atomic import PathLike
+from cuss.io.guards import one_line
 from cuss.sweep.tally import Tally
 from cuss.sweep.tasks import Block, Tuning
 
@@ -108,14 +111,13 @@ class Store:
     def points(self) -> list[StoredPoint]:
         rows = self._db.execute("SELECT key, labels, axes, measurements FROM points").fetchall()
         with _damage():
-            return [
-                StoredPoint(key, dict(json.loads(a)), list(json.loads(b)), int(m)) for key, a, b, m in rows
-            ]
+            return [_point(*row) for row in rows]
 
     def tuning(self, key: str) -> Tuning | None:
-        text, model = self._db.execute("SELECT tuning, model FROM points WHERE key = ?", (key,)).fetchone()
+        row = self._db.execute("SELECT tuning, model FROM points WHERE key = ?", (key,)).fetchone()
         with _damage():
-            return text and Tuning(**json.loads(text), model=model)
+            text, model = row
+            return None if text is None else _tuning(text, model)
 
     def block(self, key: str, start: int) -> Block | None:
         query = "SELECT stop, tally, device, version FROM blocks WHERE point = ? AND start = ?"
@@ -159,15 +161,36 @@ def opened(path: PathLike, write: bool = False) -> Iterator[Store]:
             if store.is_new() and not write:
                 raise ValueError(f"{path}: holds no results")
             yield store
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote damaged bytes
         cause = str(error).replace("file is not a database", "it is not a cuss results file")
         kept = "; what it held is unharmed" if write and isinstance(error, sqlite3.OperationalError) else ""
-        raise ValueError(f"{path}: {cause}{kept}") from None
+        raise ValueError(one_line(f"{path}: {cause}{kept}")) from None
+
+
+def _point(key: str, labels: str, axes: str, measurements: int) -> StoredPoint:
+    point = StoredPoint(key, dict(json.loads(labels)), list(json.loads(axes)), measurements)
+    texts = [key, point.labels["solver.name"], *point.labels, *point.axes]
+    if not all(isinstance(text, str) for text in texts) or not all(map(_is_label, point.labels.values())):
+        raise ValueError("a point's settings are not plain names and values")
+    checks.integer("a point's m", measurements)
+    return point
+
+
+def _is_label(value: Any) -> bool:
+    return value is None or isinstance(value, str) or math.isfinite(value)
+
+
+def _tuning(text: str, model: bytes | None) -> Tuning:
+    tuning = Tuning(**json.loads(text), model=model)
+    kinds = {"threshold": int | float, "by_group": bool, "chosen": dict, "model": bytes | None}
+    if not all(isinstance(getattr(tuning, name), kind) for name, kind in kinds.items()):
+        raise ValueError("a point's tuning has a field of the wrong type")
+    return replace(tuning, threshold=float(tuning.threshold))
 
 
 @contextlib.contextmanager
 def _damage() -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise sqlite3.DatabaseError(f"it is damaged ({error})") from None

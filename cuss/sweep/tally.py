@@ -16,6 +16,14 @@ COUNTED = (
 )
 """The numbers of one trial. Results files hold them in this order."""
 
+_PARTS = {
+    **dict.fromkeys(("successes", "not_converged"), "trials"),
+    **dict.fromkeys(("active", "inactive", "errors"), "entries"),
+    "missed": "active",
+    "false_alarms": "inactive",
+}
+"""Counts, and the count that each is a part of."""
+
 CONFIDENCE = 0.95
 _BINS_PER_DECADE = 2000
 _LEAST_RMSE = 1e-300
@@ -70,9 +78,21 @@ class Tally:
     def from_json(cls, fields: dict[str, Any]) -> "Tally":
         products = np.array(fields["products"], float).reshape(len(COUNTED), len(COUNTED))
         bins, heights = np.array([fields["bins"], fields["heights"]], np.int64).reshape(2, -1)
-        if not (products[0, 0] == heights.sum() > 0 and (products >= 0).all()):
+        tally = cls(products, bins, heights, float(fields["seconds"]))
+        if not tally._adds_up():
             raise ValueError("its counts do not add up")
-        return cls(products, bins, heights, float(fields["seconds"]))
+        return tally
+
+    def _adds_up(self) -> bool:
+        trials, entries = self.total("trials"), self.total("entries")
+        return bool(
+            (self.products >= 0).all()
+            and (self.heights > 0).all()
+            and 0 < sum(self.heights.tolist()) == trials <= entries < 2**53
+            and all(self.total(part) <= self.total(whole) for part, whole in _PARTS.items())
+            and all(self.total(part).is_integer() for part in _PARTS)
+            and 0 <= self.seconds < math.inf
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
@@ -123,7 +143,8 @@ class Tally:
             math.ceil(count / 2 + reach) + 1,
         ]
         bins = self.bins[np.searchsorted(self.heights.cumsum(), np.clip(ranks, 1, count))]
-        values = 10.0 ** (bins / _BINS_PER_DECADE)
+        with np.errstate(over="ignore"):
+            values = 10.0 ** (bins / _BINS_PER_DECADE)
         lower, upper, low, high = np.where(values > 2 * _LEAST_RMSE, values, 0).tolist()
         return Estimate((lower + upper) / 2, low, high)
 

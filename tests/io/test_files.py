@@ -19,9 +19,24 @@ def dense(array):
     return array.toarray() if scipy.sparse.issparse(array) else array
 
 
-def write_v73(path, name, **dataset):
+def as_v73(values, part="f8"):
+    stored = np.zeros(np.shape(values), [("real", part), ("imag", part)])
+    stored["real"], stored["imag"] = np.real(values), np.imag(values)
+    return stored.T
+
+
+def write_v73(path, name, sparse=None, **dataset):
     with h5py.File(path, "w", userblock_size=512) as file:
-        file.create_dataset(name, **dataset).attrs["MATLAB_class"] = np.bytes_("double")
+        if "/" in name:
+            file.create_group(name.partition("/")[0]).attrs["MATLAB_class"] = np.bytes_("struct")
+        if sparse is None:
+            node = file.create_dataset(name, **dataset)
+        else:
+            node = file.create_group(name)
+            node.attrs["MATLAB_sparse"] = np.uint64(sparse.shape[0])
+            node["data"], node["ir"] = as_v73(sparse.data), sparse.indices.astype(np.uint64)
+            node["jc"] = sparse.indptr.astype(np.uint64)
+        node.attrs["MATLAB_class"] = np.bytes_("double")
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 
@@ -133,6 +148,28 @@ def test_v73_keeps_axes_and_complex_values(tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "z.mat"), (stored["real"] + 1j).T, strict=True)
 
 
+@pytest.mark.parametrize("name", ["z", "run/z"])
+def test_v73_complex_sparse_and_complex_integers(tmp_path, name):
+    values, path = ONES * np.array([1 + 2j, -3j, 4, 5 - 6j]), tmp_path / "z.mat"
+    write_v73(path, name, sparse=scipy.sparse.csc_array(values))
+    np.testing.assert_array_equal(load(path).toarray(), values, strict=True)
+    for part in ("i2", "i8", "f4"):
+        write_v73(path, name, data=as_v73(values, part))
+        np.testing.assert_array_equal(load(path), values)
+
+
+@pytest.mark.parametrize(("place", "byte"), [(176, 0), (176, 14), (176, 200), (145, 8), (144, 1), (163, 127)])
+def test_an_altered_mat_file_never_reaches_scipy(tmp_path, place, byte):
+    """The type of the numbers, the complex flag, the class and the shape."""
+    path = tmp_path / "x.mat"
+    save(path, ONES)
+    content = bytearray(path.read_bytes())
+    content[place] = byte
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=r"do not match its class|claims the shape"):
+        load(path)
+
+
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_missing_empty_truncated_and_foreign_files(tmp_path, suffix):
     path = tmp_path / f"x{suffix}"
@@ -161,6 +198,7 @@ def test_huge_claims_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive:
         archive.writestr("x.npy", header.getvalue())
     write_v73(tmp_path / "x.mat", "x", shape=(10**6, 10**6), dtype="f8", chunks=True)
+    write_v73(tmp_path / "field.mat", "run/x", shape=(10**6, 10**6), dtype="f8", chunks=True)
     (tmp_path / "x.alist").write_text("900000000 900000000\n3 6\n3 3\n")
     (tmp_path / "entries.mtx").write_text(BANNER + "5 5 1000000000000\n1 1 1\n")
     (tmp_path / "sides.mtx").write_text(BANNER + "2000000000 2000000000 1\n1 1 1\n")

@@ -68,6 +68,8 @@ def test_forms_of_complex_numbers(tmp_path, text):
         ("a,b\n1,5\n2,5\n", [[1, 5], [2, 5]]),
         ("1.234,5;2\n3;4,5\n", [[1234.5, 2], [3, 4.5]]),
         ("TRUE,FALSE\nFALSE,TRUE\n", [[1, 0], [0, 1]]),
+        ("0.0\n0.5\n", [0, 0.5]),
+        ("1,5+2,5i\n3-4,5i\n", [1.5 + 2.5j, 3 - 4.5j]),
         ("0\n0\n1.5\n0\n", [0, 0, 1.5, 0]),
     ],
 )
@@ -82,6 +84,11 @@ def test_tables_that_only_look_doubtful(tmp_path, text, expected):
         ("0,1,2\n5,7,1\n", "header=0 if it is data", {"header": 0}, [[0, 1, 2], [5, 7, 1]]),
         ("0\n1.5\n-0.05\n3.0\n", "line 1 reads 0.*header=1", {"header": 1}, COLUMN),
         ("t,y\n0,1.5\n1,-0.05\n2,3\n", "column 1 reads 0, 1, 2.*index=True", {"index": True}, COLUMN),
+        ("0.0e+00 1.5\n1.0e+00 -0.05\n2.0e+00 3\n", "index=True", {"index": True}, COLUMN),
+        ("0,0;1,0;2,0\n1,5;-2;300\n0,25;4;-6,5\n", "header=1", {"header": 1}, TABLE),
+        ("id,y\n1,1.5\n2,-0.05\n3,3\n", "index=True", {"index": True}, COLUMN),
+        ("V1 V2 V3\n1 1.5 -2 300\n2 0.25 4 -6.5\n", "index=True", {"index": True}, TABLE),
+        ("x,y\n1.5,\n-0.05,\n3,\n", "line 2, column 2 is empty.*header=1", {"header": 1}, COLUMN),
         ("0,.5\n1,.5\n", "index=False", {"index": False}, [[0, 0.5], [1, 0.5]]),
         ('"","V1"\n"1",1.5\n"2",-0.05\n"3",3.0\n', "reads 1, 2, 3", {"index": True}, COLUMN),
         (",0\n0,1.5\n1,-0.05\n2,3\n", "header=1 index=True", {"header": 1, "index": True}, COLUMN),
@@ -114,6 +121,7 @@ def test_a_doubt_names_the_keyword_that_settles_it(tmp_path, text, message, keyw
         ("1.2.3\n2.5\n3\n", "line 1, column 1"),
         ("about 1.5\n2.5\n3\n", "header=1 to skip line 1"),
         ('1.5\n""\n3\n', "line 2, column 1 is empty"),
+        ("1\xa0200,5\n2\xa0300,25\n", "line 1"),
         ("1.5,50%\n2,3\n", "'50%'"),
         ("1.5,2\na,b\n3,4\n", "line 2, column 1 holds 'a'"),
         ("a,b\n# nothing\n", "holds no numbers"),
@@ -136,7 +144,7 @@ def test_saved_integers_are_never_doubtful(tmp_path, suffix):
     for rows in (1, 2, 3, 9):
         for columns in (1, 2, 3, 9):
             counting = np.add.outer(np.arange(rows), np.arange(columns))
-            for table in (counting, counting + 1, counting > 0):
+            for table in (counting, counting + 1, counting > 0, counting * 1.0):
                 save(path, table)
                 assert load(path).reshape(rows, columns).tolist() == table.tolist()
 
