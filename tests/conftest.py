@@ -27,7 +27,7 @@ class _SkipIfAbsent:
 
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name in ("h5py", "pymatreader", "pywt"):
+        if name in ("h5py", "pywt"):
             pytest.skip(f"{name} is not installed", allow_module_level=True)
 
 

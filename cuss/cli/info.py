@@ -11,7 +11,7 @@ from cuss.cli.console import FAILED
 from cuss.cli.kernel_checks import CHECKS, compare
 from cuss.device import cuda_problem, select
 
-_PACKAGES = ("numpy", "scipy", "matplotlib", "pymatreader", "torch")
+_PACKAGES = ("numpy", "scipy", "matplotlib", "h5py", "torch")
 
 
 @click.command()

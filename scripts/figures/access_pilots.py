@@ -51,12 +51,12 @@ def main(run, quick, steps, device):
     samples = {"learned, within a group": within, "learned, between groups": between}
     for name, values in (samples | {"Gaussian": np.concatenate(coherences(gaussian))}).items():
         histogram.hist(
-            values, 50, (0, 1), density=True, histtype="step", label=f"{name}: mean {values.mean():.2f}"
+            values, 50, range=(0, 1), density=True, histtype="step", label=f"{name}: mean {values.mean():.2f}"
         )
     histogram.set(xlabel="coherence of two pilots", ylabel="density")
     for axes, title in ((roc, "ROC"), (histogram, "Pilots")):
         style(axes, title)
-        axes.legend(frameon=False, fontsize=9)
+        axes.legend(frameon=False, fontsize=9, loc="lower left" if axes is roc else "upper right")
     return figure
 
 

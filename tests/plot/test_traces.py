@@ -37,7 +37,7 @@ def test_estimates_that_blew_up_can_be_drawn(tmp_path):
 def test_matplotlib_waits_for_the_first_figure_and_pyplot_is_never_used():
     script = """
 import sys, cuss.cli, cuss.plot
-assert not {"matplotlib", "pymatreader", "scipy.io", "torch", "cupy"} & sys.modules.keys()
+assert not {"matplotlib", "h5py", "scipy.io", "torch", "cupy"} & sys.modules.keys()
 cuss.plot.signals([1, 2])
 assert "matplotlib.pyplot" not in sys.modules
 """
