@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuss.device import Array, real_dtype, to_backend
+from cuss.solvers.lasso import working_set
 from cuss.solvers.lasso.groups import Groups
 from cuss.solvers.lasso.method import Stop
 from cuss.solvers.lasso.stages import Stages, peaks
@@ -33,7 +34,8 @@ def lasso(
     A complex entry is penalised by its modulus. Entries outside the support are exactly zero.
 
     The method is ADMM with a step that adapts to each signal. On a large matrix it is linearised, and needs
-    only products with `A` and `Aᴴ`.
+    only products with `A` and `Aᴴ`. On the CPU, a few signals with a large dense matrix first try a
+    working set of columns, which proves the same gap.
 
     Args:
         A: `(m, n)`, dense, sparse or an operator.
@@ -60,6 +62,10 @@ def lasso(
     if tol is None:
         tol = 1e-4 if real_dtype(problem.dtype) == np.float32 else 1e-6
     stop = Stop.check(max_iter, tol, problem.dtype)
+    if groups is None and (quick := working_set.attempt(problem, lams[0], stop)):
+        return problem.run(
+            lambda _, rows: Result(quick.x[rows], quick.status[rows], quick.iterations[rows]), 1, progress
+        )
     stages = Stages(problem.A, problem, None if groups is None else Groups.check(groups, n))
     # Above this ceiling the answer is zero whatever the signal, and products with lam could overflow.
     ceiling = 2 * math.sqrt(m * n)
