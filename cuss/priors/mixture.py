@@ -111,7 +111,7 @@ class Mixture:
             )
             in_play = sigmoid(evidence.reshape(groups).sum(axis=1, keepdims=True) + self.group_log_odds)
         odds_against = xp.subtract(self.log_weights[0] - self.log_weights[1], exponent, out=exponent)
-        xp.exp(xp.clip(odds_against, _underflow(energy), _EXP_LIMIT, out=odds_against), out=odds_against)
+        xp.exp(odds_against.clip(_underflow(energy), _EXP_LIMIT, out=odds_against), out=odds_against)
         odds_against += ratio_at_zero
         activity = xp.divide(ratio_at_zero, odds_against, out=odds_against)
         if self.p_group < 1:

@@ -137,15 +137,8 @@ class Problem:
             # A user's operator may not be safe in threads.
             alone = isinstance(self.A, Operator) and not isinstance(self.A, BlockOperator)
             room = HOST_BYTES
-            threads = max(
-                1,
-                min(
-                    1 if alone else _cores(),
-                    count,
-                    total // _LEAST_BYTES_PER_THREAD,
-                    room // bytes_per_signal,
-                ),
-            )
+            threads = max(1, min(count, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal))
+            threads = 1 if alone or threads == 1 else min(threads, _cores())
         else:
             room, threads = max(1, min(DEVICE_BYTES, free_bytes(self.xp) // 2)), 1
         parts = max(1, min(count, threads * math.ceil(total / room)))

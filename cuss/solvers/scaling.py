@@ -13,6 +13,7 @@ from cuss.matrices.operator import Operator, adjoint, apply, by_parts
 Pool = Callable[[np.ndarray], np.ndarray]
 
 _LEAST_SCALE = 1e-15  # of the largest: keeps the penalty's weights well inside float32
+_SLAB_ENTRIES = 1 << 16
 _PROBES = 32
 _PROBES_IF_UNEVEN = 256
 _CHANCE = (0.1, 4)  # with _PROBES, an estimate falls outside these multiples of the truth once in 10⁹
@@ -42,7 +43,17 @@ def energy(A: Array | Operator, xp: Backend, axis: int, unit: float = 1.0) -> np
         return _estimated_energy(A if axis else adjoint(A), xp, unit)
     if is_sparse(A):
         return np.asarray(abs(to_host(A) / unit).astype(np.float64).power(2).sum(axis)).reshape(-1)
-    return to_host(xp.square(abs(A) / unit, dtype=np.float64).sum(axis))
+    if xp is not np:
+        return to_host(xp.square(abs(A) / unit, dtype=np.float64).sum(axis))
+    # A slab of rows at a time: temporary arrays as large as `A` would cost ten times the arithmetic.
+    sums, rows = np.zeros(A.shape[1 - axis]), max(1, _SLAB_ENTRIES // A.shape[1])
+    for start in range(0, len(A), rows):
+        slab = (abs(A[start : start + rows]) / unit).astype(np.float64)
+        if axis:
+            sums[start : start + rows] = np.einsum("ij,ij->i", slab, slab)
+        else:
+            sums += np.einsum("ij,ij->j", slab, slab)
+    return sums
 
 
 def _estimated_energy(A: Operator, xp: Backend, unit: float) -> np.ndarray:
@@ -75,11 +86,21 @@ def _in_precision(A: Array | Operator, xp: Backend, dtype: np.dtype) -> Array | 
 
 def _scales(A: Array | Operator, xp: Backend, axis: int, pool: Pool | None = None) -> np.ndarray:
     """Positive stand-ins for the norms along an axis."""
-    peak = float((_prober(A, xp)() if isinstance(A, Operator) else abs(A)).max()) or 1.0
+    peak = _peak(A, xp) or 1.0
     squares = energy(A, xp, axis, peak)
     scale = peak * np.sqrt(pool(squares) if pool else squares)
     largest = scale.max() or 1.0
     return np.where(scale > 0, np.maximum(scale, _LEAST_SCALE * largest), largest)
+
+
+def _peak(A: Array | Operator, xp: Backend) -> float:
+    """About the size of the largest entry."""
+    if isinstance(A, Operator):
+        return float(_prober(A, xp)().max())
+    if is_sparse(A):
+        return float(abs(A).max())
+    parts = A.view(real_dtype(A.dtype))
+    return max(float(parts.max()), -float(parts.min()))
 
 
 def times(A: Array | Operator, factors: np.ndarray, xp: Backend, axis: int) -> Array | Operator:

@@ -20,8 +20,13 @@ State = TypeVar("State", bound=Any)
 
 _ARRAY_BYTES = 1 << 20
 _LEAST_WIDTH = 64
+_BUFFER_SIZE = 512
+"""NumPy copies rows that are shorter than its buffer before it broadcasts over them."""
+_LONG_SIDE = 256
+"""From here on, a product dwarfs the cost of turning planes into complex numbers and back."""
 
 
+@np.errstate()  # also restores the buffer size
 def drain(
     count: int,
     row_bytes: int,
@@ -35,6 +40,7 @@ def drain(
     results of the signals that have stopped, and returns the new state and a mask of the others.
     Long signals share the window only to share the reading of a `stored` matrix.
     """
+    np.setbufsize(_BUFFER_SIZE)
     width = _LEAST_WIDTH * max(1, _ARRAY_BYTES // (row_bytes * _LEAST_WIDTH))
     if not stored and row_bytes * _LEAST_WIDTH > 4 * _ARRAY_BYTES:
         width = 1
@@ -69,15 +75,22 @@ def from_planes(planes: np.ndarray) -> np.ndarray:
 
 
 def planar(matrix: Array) -> Array:
-    """A matrix as `multiply` takes it. For a stored matrix, the transpose of the result is the adjoint."""
+    """A matrix as `multiply` takes it. `adjoint` of the result is the adjoint's."""
     if isinstance(matrix, Operator) or matrix.dtype.kind != "c":
         return matrix
+    if not is_sparse(matrix) and min(matrix.shape) >= _LONG_SIDE:
+        return uncopied(matrix)  # the blocks would be twice as much to read
     blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]
     if is_sparse(matrix):
         from scipy import sparse
 
         return sparse.block_array(blocks, format="csr", dtype=real_dtype(matrix.dtype))
-    return np.block(blocks)
+    return np.vstack([np.hstack(row) for row in blocks])
+
+
+def uncopied(matrix: Array) -> Operator:
+    """A dense matrix whose adjoint needs no conjugate copy."""
+    return Operator(matrix.shape, matrix.dtype, lambda x: x @ matrix.T, lambda y: (y.conj() @ matrix).conj())
 
 
 def multiply(matrix: Array, planes: np.ndarray) -> np.ndarray:
@@ -94,7 +107,10 @@ def multiply(matrix: Array, planes: np.ndarray) -> np.ndarray:
 
 def abs2(planes: np.ndarray) -> np.ndarray:
     """`|a|²` of every entry: `(length, signals)`."""
-    return np.einsum("pjs,pjs->js", planes, planes)
+    energy = np.square(planes[0])
+    if len(planes) == 2:
+        energy += np.square(planes[1])
+    return energy
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:

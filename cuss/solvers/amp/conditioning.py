@@ -96,13 +96,15 @@ def _left_singular(A: Array) -> tuple[Array, Array]:
 
 def _balanced(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     """`A` with columns that would have equal norms if the rows had, so that no loud row decides them."""
-    A, norms = _unit_columns(_workable(A, xp, dtype))
+    A, largest = _within_one(_workable(A, xp, dtype))
     squares = _squares(A)
-    weights = namespace(A).ones(A.shape[1], squares.dtype)
+    totals = squares.T @ namespace(A).ones(A.shape[0], squares.dtype)
+    weights = _inverse(totals)
     for _ in range(3):
         weights = _inverse(squares.T @ _inverse(squares @ weights))
-    weights *= float((weights > 0).sum() / max(float(weights.sum()), 1e-30))
-    return _unrotated(_scale_columns(A, weights**0.5), norms * to_host(_inverse(weights) ** 0.5), xp)
+    weights *= float((weights > 0).sum() / max(float((weights * totals).sum()), 1e-30))
+    B, norms = _rescale_columns(A, weights**0.5), largest * to_host(_inverse(weights) ** 0.5)
+    return Conditioned(to_backend(B, xp), to_backend(squares @ weights, xp), norms, _untransformed)
 
 
 def _unrotated(B: Array, norms: np.ndarray, xp: Backend) -> Conditioned:
@@ -172,22 +174,30 @@ def _workable(A: Array, xp: Backend, dtype: np.dtype) -> Array:
 
 
 def _unit_columns(A: Array) -> tuple[Array, np.ndarray]:
-    # Dividing by the largest entry first keeps the squares within float32 in any unit.
+    A, largest = _within_one(A)
+    norms = (_squares(A).T @ namespace(A).ones(A.shape[0], real_dtype(A.dtype))) ** 0.5
+    return _rescale_columns(A, _inverse(norms)), to_host(norms) * largest
+
+
+def _within_one(A: Array) -> tuple[Array, np.ndarray]:
+    """A copy of `A` whose squares fit float32 in any unit, and the largest entry that each column had."""
     largest = abs(A).max(axis=0)
     largest = largest.toarray().ravel() if is_sparse(A) else largest
     if not largest.any():
         raise ValueError(_NOTHING_MEASURED)
-    A = _scale_columns(A, _inverse(largest))
-    norms = (_squares(A).T @ namespace(A).ones(A.shape[0], largest.dtype)) ** 0.5
-    return _scale_columns(A, _inverse(norms)), to_host(norms).astype(float) * to_host(largest)
+    factors = _inverse(largest)
+    return A.multiply(factors).tocsr() if is_sparse(A) else A * factors, to_host(largest).astype(float)
 
 
-def _scale_columns(A: Array, factors: Array) -> Array:
-    return A.multiply(factors).tocsr() if is_sparse(A) else A * factors
+def _rescale_columns(A: Array, factors: Array) -> Array:
+    """A dense `A` is overwritten."""
+    return A.multiply(factors).tocsr() if is_sparse(A) else namespace(A).multiply(A, factors, out=A)
 
 
 def _squares(A: Array) -> Array:
-    return abs(A).power(2) if is_sparse(A) else abs(A) ** 2
+    if is_sparse(A):
+        return abs(A).power(2)
+    return abs(A) ** 2 if A.dtype.kind == "c" else A * A
 
 
 def _inverse(values: Array) -> Array:

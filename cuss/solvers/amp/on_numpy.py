@@ -61,34 +61,34 @@ def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
             )
 
         def advance(window: Window) -> tuple[Window, np.ndarray]:
+            state = Scalars(*window.table[: len(Scalars._fields)])
             for _ in range(model.period):
-                window, posterior, verdict = _iteration(model, B, backward, window)
+                window, posterior, verdict = _iteration(model, B, backward, window, state)
             outcome = verdict()
             done = np.flatnonzero(outcome != RUNNING)
             signals = window.signal[done]
-            x[signals] = from_planes(window.x[..., done])
+            x[signals] = from_planes(window.x.take(done, axis=-1))
             variance[signals], activity[signals] = posterior.variance.T[done], posterior.activity.T[done]
             status[signals], iterations[signals] = outcome[done], window.iterations[done]
-            noise[signals] = _scalars(window).noise[done]
+            noise[signals] = state.noise[done]
             return window, outcome == RUNNING
 
-        drain(count, n * b.dtype.itemsize, start, advance, stored=not isinstance(B, Operator))
+        drain(count, n * b.dtype.itemsize, start, advance, stored=not isinstance(model.B, Operator))
         return Result(x, status, iterations, variance, activity, noise_var=noise)
 
     return iterate
 
 
 def _iteration(
-    model: Model, B: Array, backward: Array, window: Window
+    model: Model, B: Array, backward: Array, window: Window, state: Scalars
 ) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
     """Advance every signal once. The last value gives the signals' status, for when it is wanted."""
-    state = _scalars(window)
     s_weight, x_weight, t_weight = (1, 1, 1) if model.textbook else _damping(state.stalls)
     residual = window.b - multiply(B, window.x)
     if model.textbook:
-        r = multiply(backward, _update_textbook(model, window, residual))
+        r = multiply(backward, _update_textbook(model, window, state, residual))
     else:
-        r = multiply(backward, _update_measurements(model, window, residual, s_weight))
+        r = multiply(backward, _update_measurements(model, window, state, residual, s_weight))
     r += window.damped
 
     energy = abs2(r)
@@ -124,9 +124,11 @@ def _iteration(
     return window._replace(x=x), posterior, verdict
 
 
-def _update_measurements(model: Model, window: Window, residual: np.ndarray, weight: Array) -> np.ndarray:
+def _update_measurements(
+    model: Model, window: Window, state: Scalars, residual: np.ndarray, weight: Array
+) -> np.ndarray:
     """Update `s`, `v` and the noise, and return `v s`."""
-    state, s = _scalars(window), window.s
+    s = window.s
     t = state.t
     tp = model.gains[:, None] * t
     new = tp * s
@@ -147,9 +149,9 @@ def _update_measurements(model: Model, window: Window, residual: np.ndarray, wei
     return np.multiply(s, state.v, out=new)
 
 
-def _update_textbook(model: Model, window: Window, residual: np.ndarray) -> np.ndarray:
+def _update_textbook(model: Model, window: Window, state: Scalars, residual: np.ndarray) -> np.ndarray:
     """`z = y - A x + z Σvariance / (m v)` and `v = ‖z‖² / m`, with `z` in the place of `s`."""
-    state, z = _scalars(window), window.s
+    z = window.s
     z *= model.columns * state.t / (model.measurements * state.v)
     z += residual
     state.v[:] = np.maximum(inner(z, z) / model.measurements, state.noise_floor)
@@ -183,7 +185,3 @@ def _damping(stalls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """
     x_weight = DAMPING / np.sqrt(1 + stalls / 20)
     return np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
-
-
-def _scalars(window: Window) -> Scalars:
-    return Scalars(*window.table[: len(Scalars._fields)])
