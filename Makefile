@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The CuPy extra that suits the driver: cuda12, cuda13, or nothing where there is no GPU.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version: *(1[23])\..*/cuda\1/p')
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu-report
 
 demo: .venv/demo.done
 	$(BIN)/cuss demo
@@ -17,7 +17,10 @@ lint: .venv/dev.done
 	$(BIN)/mypy
 
 benchmark: .venv/benchmark.done
-	$(BIN)/python -m scripts.benchmarks
+	$(BIN)/python -m scripts.benchmarks $(BENCHMARKS)
+
+gpu-report: .venv/dev.done .venv/benchmark.done
+	$(BIN)/python -m scripts.benchmarks.gpu_report
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

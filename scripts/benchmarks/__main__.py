@@ -1,66 +1,54 @@
-"""Check the solvers' answers, time them against their baselines, and print Markdown tables.
+"""The command line. A benchmark is a module whose `report()` checks its answers and returns Markdown."""
 
-A solver's benchmark is a module with `compare(case)`, which returns a `Comparison`, and `solve(case)`.
-"""
-
+import importlib
+import inspect
 import os
 
 import click
-import numpy as np
 
-from cuss.device import Backend, select
-from scripts.benchmarks import amp, lasso
-from scripts.benchmarks.case import Case
-from scripts.benchmarks.measure import WrongAnswer, extra_bytes, speed_rows, table
+from scripts.benchmarks.measure import WrongAnswer, machine
 
-BENCHMARKS = {"amp": amp, "lasso": lasso}
-SIZES = [(12, 40), (60, 200)]
-MILLION = 1_000_000
+DEFAULT = ["amp", "lasso", "basis_pursuit"]
+OTHERS = [
+    "training",
+    "targets",
+    "memory",
+    "sweep_overhead",
+    "csbp",
+    "lm2",
+    "sparse_pursuit",
+    "thresholds",
+    "ep",
+    "antennas",
+    "coupled",
+    "detection",
+    "unrolled",
+]
 
 
-@click.command()
-@click.argument("solvers", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.command(epilog=f"By default: {', '.join(DEFAULT)}. Others: {', '.join(OTHERS)}.")
+@click.argument("names", nargs=-1, type=click.Choice(DEFAULT + OTHERS), metavar="[NAMES]...")
 @click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]))
-@click.option("--signals", type=click.IntRange(1), help="[default: 10,000 on a CPU, a million on a GPU]")
-@click.option("--repeats", type=click.IntRange(1), default=3, show_default=True, help="The best one counts.")
-@click.option("--memory", is_flag=True, help="Measure peak memory instead, by default for a million signals.")
-def main(
-    solvers: tuple[str, ...], device: str | None, signals: int | None, repeats: int, memory: bool
-) -> None:
-    """Benchmark SOLVERS, or all of them."""
-    solvers = solvers or tuple(BENCHMARKS)
+@click.option("--tiny", is_flag=True, help="Only show that the code runs. The times mean nothing.")
+def main(names: tuple[str, ...], device: str | None, tiny: bool) -> None:
+    """Check the solvers' answers, time them beside their peers, and print Markdown tables."""
+    if device:
+        os.environ["CUSS_DEVICE"] = device
+    reports = {
+        name: importlib.import_module(f"scripts.benchmarks.{name}").report for name in names or DEFAULT
+    }
+    for name, report in reports.items():
+        if tiny and "tiny" not in inspect.signature(report).parameters:
+            raise click.UsageError(f"{name} has no tiny form; run it without --tiny")
     try:
-        xp = select(device)
+        where = machine()
     except ValueError as error:
         raise click.ClickException(str(error)) from None
-    signals = signals or (MILLION if memory or xp is not np else 10_000)
-    try:
-        report = _memory(solvers, xp, signals) if memory else _speed(solvers, xp, signals, repeats)
-    except WrongAnswer as error:
-        raise click.ClickException(str(error)) from None
-    click.echo(f"{signals:,} complex64 signals on {_machine(xp)}\n\n{report}")
-
-
-def _speed(solvers: tuple[str, ...], xp: Backend, signals: int, repeats: int) -> str:
-    cases = [Case.draw(m, n, signals, xp) for m, n in SIZES]
-    comparisons = [BENCHMARKS[name].compare(case) for name in solvers for case in cases]
-    rows = [row for comparison in comparisons for row in speed_rows(comparison, repeats)]
-    notes = dict.fromkeys(note for comparison in comparisons for note in comparison.notes)
-    header = ["problem", "method", "iterations", "error", "µs a signal", "time / first"]
-    return "\n\n".join([table(header, rows), *notes])
-
-
-def _memory(solvers: tuple[str, ...], xp: Backend, signals: int) -> str:
-    case = Case.draw(*SIZES[-1], signals, xp)
-    rows = [[name, case.size, f"{extra_bytes(BENCHMARKS[name].solve, case) / 1e6:.0f}"] for name in solvers]
-    return table(["solver", "size", "peak MB beyond inputs and outputs"], rows)
-
-
-def _machine(xp: Backend) -> str:
-    if xp is np:
-        return f"{os.cpu_count()} CPU cores, NumPy {np.__version__}"
-    name = xp.cuda.runtime.getDeviceProperties(xp.cuda.Device().id)["name"].decode()
-    return f"{name}, CuPy {xp.__version__}"
+    for name, report in reports.items():
+        try:
+            click.echo(f"### {name}\n\nOn {where}.\n\n{report(tiny=True) if tiny else report()}\n")
+        except WrongAnswer as error:
+            raise click.ClickException(str(error)) from None
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Error and time of the detectors for several antennas: `python -m scripts.benchmarks.antennas`."""
+"""Error and time of the detectors for several antennas."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from cuss import matrices, measure, priors
 from cuss.metrics import best_threshold, error_rate
 from cuss.solvers import Result, amp_mmv, covariance_detect
-from scripts.benchmarks.measure import WrongAnswer, table
+from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 CASES = [
     # m, n, p, antennas, whether gains span 1e-15 to 1e-9, trials
@@ -37,9 +36,7 @@ def rows(m: int, n: int, p: float, antennas: int, spread: bool, trials: int) -> 
 
     y, active = draw(1, trials)
     for method in METHODS:
-        wall, cpu = time.perf_counter(), time.process_time()
-        result = solve(method, y)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        result, wall, cpu = timed(solve, method, y)
         if not np.isfinite(result.x).all():
             raise WrongAnswer(f"{method} at {m} x {n} gave values that are not finite")
         if result.activity is None:
@@ -58,10 +55,6 @@ def rows(m: int, n: int, p: float, antennas: int, spread: bool, trials: int) -> 
         ]
 
 
-def main() -> None:
+def report() -> str:
     header = ["m, n, p, antennas", "method", "error rate", "converged", "iterations", "s a trial", "CPU s"]
-    print(table(header, [row for case in CASES for row in rows(*case)]))
-
-
-if __name__ == "__main__":
-    main()
+    return table(header, [row for case in CASES for row in rows(*case)])

@@ -1,58 +1,44 @@
-"""`basis_pursuit` against HiGHS, on a lifted (7, 14) matrix with n = 4032 and compressible signals.
+"""`basis_pursuit` against spgl1 and HiGHS, on dense matrices and signals that it recovers exactly."""
 
-Usage: python -m scripts.benchmarks.basis_pursuit. HiGHS takes some 20 s, so it solves one signal, once.
-"""
-
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
 
-from cuss.device import Array, select
-from cuss.matrices.protograph import Protograph
-from cuss.priors import GaussianMixture
-from cuss.solvers.lasso import basis_pursuit
-from scripts.benchmarks.measure import WrongAnswer, table
+import cuss
+from scripts.benchmarks.baselines import packaged
+from scripts.benchmarks.case import TINY, Case
+from scripts.benchmarks.race import TOLERANCES, Method, Race
 
-ACCURACY = 1e-4
-
-
-def highs(A: Array, y: np.ndarray) -> float:
-    """The least `Σ|x_i|`, by the interior-point method: the simplex method takes far longer here."""
-    return linprog(np.ones(2 * A.shape[1]), A_eq=sparse.hstack([A, -A]), b_eq=y, method="highs-ipm").fun
+GOAL = 1e-4
+SIZES = {(12, 40): 4000, (60, 200): 1000, (500, 2000): 32, (2000, 8000): 1}
+_CAPTION = (
+    "In double precision and with no noise. Every method gets the loosest tolerance at which the median "
+    "signal is recovered to 1e-4."
+)
 
 
-def timed(run: Callable[[], Array]) -> tuple[Array, float, float]:
-    """What `run` returns, and its wall and CPU seconds."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    return run(), time.perf_counter() - wall, time.process_time() - cpu
+def error(case: Case, x: np.ndarray) -> float:
+    """The median, since a short signal is now and then not the solution of least norm."""
+    truth = case.truth[: len(x)]
+    present = truth.any(axis=1)
+    return float(
+        np.median(np.linalg.norm((x - truth)[present], axis=1) / np.linalg.norm(truth[present], axis=1))
+    )
 
 
-def main() -> None:
-    A = Protograph.regular(7, 14).lift(2016, seed=0)
-    y = GaussianMixture([0.9, 0.1], [0.25, 100]).sample((16, A.shape[1]), "float64", seed=0) @ A.T
-    least, baseline, cpu = timed(lambda: highs(A, y[0]))
-    rows = [["HiGHS", "1", "", "", "", f"{baseline:.3g}", f"{cpu:.3g}", "1"]]
-    basis_pursuit(A, y[0], max_iter=10)  # compiles the kernels
-    for dtype, tol, count in [("f8", None, 1), ("f8", ACCURACY, 1), ("f8", None, 16), ("f4", None, 16)]:
-        result, wall, cpu = timed(partial(basis_pursuit, A.astype(dtype), y[:count].astype(dtype), tol=tol))
-        x = result.x.astype(float)
-        error = abs(abs(x[0]).sum() / least - 1)
-        residual = (np.linalg.norm(x @ A.T - y[:count], axis=1) / np.linalg.norm(y[:count], axis=1)).max()
-        name = f"cuss, {np.dtype(dtype)}, tol={tol}"
-        if not (result.converged.all() and max(error, residual) <= ACCURACY):
-            raise WrongAnswer(f"{name} is {error:.2g} off the objective, with a residual of {residual:.2g}")
-        figures = f"{error:.1e}", f"{residual:.1e}", f"{wall / count:.3g}", f"{cpu / count:.3g}"
-        rows.append(
-            [name, str(count), f"{result.iterations.mean():.0f}", *figures, f"{baseline * count / wall:.0f}"]
-        )
-    print(f"cuss ran on {select(None).__name__}. The objective is compared on the first signal.\n")
-    header = ["method", "signals", "iterations", "objective error", "residual", "s/signal", "CPU s/signal"]
-    print(table([*header, "speed-up"], rows))
-
-
-if __name__ == "__main__":
-    main()
+def report(tiny: bool = False) -> str:
+    race = Race(
+        [
+            Method(
+                "cuss", lambda case: lambda y, tol: cuss.basis_pursuit(case.A, y, tol=tol).x, TOLERANCES[5:]
+            ),
+            Method("spgl1", lambda case: packaged.spgl1(case.A), TOLERANCES[5:], "spgl1", batched=False),
+            Method("HiGHS", lambda case: packaged.highs(case.A), ["highs-ds"], batched=False),
+        ]
+    )
+    for (m, n), signals in (TINY if tiny else SIZES).items():
+        for dtype in ("float64", "complex128")[: 1 if signals == 1 else 2]:
+            case = Case.draw(m, n, signals, dtype, sparsity=0.1 if tiny else 0.04, noise_var=0)
+            for part in [case.few, case][:signals]:
+                race.run(part, partial(error, part), GOAL)
+    return race.report(_CAPTION)

@@ -1,30 +1,26 @@
 """Coupled AMP on noiseless signals of sparsity 0.1: how few measurements, and at what cost."""
 
 import math
-import time
 import tracemalloc
-
-import click
 
 import cuss
 from cuss import matrices, theory
-from scripts.benchmarks.measure import table
+from scripts.benchmarks.measure import table, timed
 
 PRIOR = cuss.priors.BernoulliGaussian(0.1)
 CASES = [(14, None, 10), (17, 0.16, 10), (17, None, 10), (20, 0.14, 1), (20, None, 1)]
 """log2 n, the sampling ratio or else the least that the design accepts, and the trials."""
 
 
-def measure(power: int, ratio: float | None, trials: int, device: str | None) -> list[str]:
+def measure(power: int, ratio: float | None, trials: int) -> list[str]:
     n = 2**power
     profile = theory.coupled_profile(PRIOR, ratio or theory.coupled_threshold(PRIOR, n), n)
     recovered = iterations = seconds = 0
     tracemalloc.start()
     for seed in range(trials):
         A, x = matrices.coupled_operator(profile, seed), PRIOR.sample(n, seed=seed)
-        y, start = A @ x, time.perf_counter()
-        result = cuss.amp(A, y, PRIOR, 0, device=device)
-        seconds += time.perf_counter() - start
+        result, wall, _ = timed(cuss.amp, A, A @ x, PRIOR, 0)
+        seconds += wall
         iterations += int(result.iterations)
         recovered += cuss.metrics.nmse(result.x, x) < 1e-8
     peak = tracemalloc.get_traced_memory()[1]
@@ -34,9 +30,7 @@ def measure(power: int, ratio: float | None, trials: int, device: str | None) ->
     return [*design, f"{iterations / trials:.0f}", *cost, f"{peak / 1e6:.0f}"]
 
 
-@click.command(help=__doc__)
-@click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]))
-def main(device: str | None) -> None:
+def report() -> str:
     header = [
         "n",
         "m / n",
@@ -47,8 +41,4 @@ def main(device: str | None) -> None:
         "ns an iteration / n log2 n",
         "host MB",
     ]
-    click.echo(table(header, [measure(*case, device) for case in CASES]))
-
-
-if __name__ == "__main__":
-    main()
+    return table(header, [measure(*case) for case in CASES])

@@ -4,16 +4,15 @@ The network is trained briefly, since its time does not depend on how well it wa
 Gaussian pilots, and all methods the same signals and noise.
 """
 
-import time
 from collections.abc import Callable
 from functools import partial
 
 import cuss
 from cuss import learn, priors
-from cuss.device import Array, select, to_backend, to_host
+from cuss.device import Array, select, to_backend
 from cuss.metrics import best_threshold, error_rate
-from scripts.benchmarks.lasso import LAM
-from scripts.benchmarks.measure import WrongAnswer, table
+from scripts.benchmarks.lasso import lam_for
+from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 NOISE_VAR = 0.1
 CASES = {
@@ -24,13 +23,9 @@ CASES = {
 _WORST_ERROR = 0.07  # detecting nothing gives 0.1
 
 
-def timed(detect: Callable[[Array], Array], y: Array, repeats: int) -> tuple[float, float]:
+def microseconds(detect: Callable[[Array], Array], y: Array, repeats: int) -> tuple[float, float]:
     """The least wall and CPU time of a call, in µs a signal."""
-    times = []
-    for _ in range(repeats):
-        wall, cpu = time.perf_counter(), time.process_time()
-        to_host(detect(y)[-1])  # waits for the device
-        times.append((time.perf_counter() - wall, time.process_time() - cpu))
+    times = [timed(detect, y)[1:] for _ in range(repeats)]
     wall, cpu = (1e6 * min(column) / len(y) for column in zip(*times, strict=True))
     return wall, cpu
 
@@ -49,7 +44,7 @@ def rows(case: str) -> list[list[str]]:
     x, tuning = (to_backend(prior.sample((size, n), "complex64", seed=size), xp) for size in (count, 1000))
     measure = partial(cuss.measure, noise_var=NOISE_VAR, seed=1)
     scores = {
-        "LASSO": lambda y: abs(cuss.lasso(A, y, LAM[f"{m} x {n}"]).x),
+        "LASSO": lambda y: abs(cuss.lasso(A, y, lam_for(m)).x),
         "AMP": lambda y: cuss.amp(A, y, prior, NOISE_VAR).activity,
     }
     methods = {"network": (model.detect, measure(model.matrix, x))}
@@ -59,17 +54,13 @@ def rows(case: str) -> list[list[str]]:
     for name, (detect, y) in methods.items():
         if (error := error_rate(detect(y), x)) > _WORST_ERROR:
             raise WrongAnswer(f"{name} has an error rate of {error:.3g} in {case}")
-        alone = sorted(timed(detect, y[i : i + 1], repeats=3)[0] for i in range(21))[10]
-        figures = (f"{value:,.1f}" for value in (*timed(detect, y, repeats=3), alone))
+        alone = sorted(microseconds(detect, y[i : i + 1], repeats=3)[0] for i in range(21))[10]
+        figures = (f"{value:,.1f}" for value in (*microseconds(detect, y, repeats=3), alone))
         lines.append([f"{case}, {m} x {n}", name, f"{error:.4f}", *figures, f"{published[name]:,}"])
     return lines
 
 
-def main() -> None:
+def report() -> str:
     header = ["case", "method", "error rate", "µs in a batch", "CPU µs", "µs alone", "the paper's µs"]
-    print(table(header, [row for case in CASES for row in rows(case)]))
-    print(f"\nTimes are for one signal, on {select(None).__name__}. Alone is the median of 21 signals.")
-
-
-if __name__ == "__main__":
-    main()
+    caption = "Times are for one signal. Alone is the median of 21 signals."
+    return f"{caption}\n\n{table(header, [row for case in CASES for row in rows(case)])}"

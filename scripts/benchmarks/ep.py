@@ -1,8 +1,6 @@
 """EP against AMP: error and time at the access study's four points, and distance from the exact posterior."""
 
-import argparse
 import itertools
-import time
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from cuss import matrices, metrics
 from cuss.device import select, to_host
 from cuss.priors import BernoulliGaussian, GroupSparse
 from cuss.solvers.ep import ep
-from scripts.benchmarks.measure import WrongAnswer, table
+from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 NOISE_VAR = 0.1
 POINTS = {
@@ -42,16 +40,14 @@ def exact_posterior(A, y, p, noise_var):
     return mean, weights.T @ supports
 
 
-def point_rows(count, device):
+def point_rows(count=20_000):
     for name, (m, n, prior, target) in POINTS.items():
         A, x, y = draw(m, n, prior, count if n == 40 else count // 10)
-        y = select(device).asarray(y)
+        y = select().asarray(y)
         for solver in (ep, cuss.amp):
-            solver(A, y[:2], prior, NOISE_VAR, device=device)  # compiles the kernel
-            wall, cpu = time.perf_counter(), time.process_time()
-            result = solver(A, y, prior, NOISE_VAR, device=device)
+            solver(A, y[:2], prior, NOISE_VAR)  # compiles the kernel
+            result, wall, cpu = timed(solver, A, y, prior, NOISE_VAR)
             converged = float(result.converged.mean())
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             error = metrics.error_rate(to_host(result.activity) > 0.5, x)
             if solver is ep and error > target:
                 raise WrongAnswer(f"ep's error rate in {name} is {error:.5f}; it must be at most {target}")
@@ -60,14 +56,14 @@ def point_rows(count, device):
             yield [name, str(len(y)), solver.__name__, *figures, *times]
 
 
-def exact_rows(device, m=5, n=12, p=0.15):
+def exact_rows(m=5, n=12, p=0.15):
     for dtype in ("complex128", "float64"):
         prior = BernoulliGaussian(p)
         A, x, y = draw(m, n, prior, 500, dtype)
         best_mean, best_activity = exact_posterior(A, y, p, NOISE_VAR)
         found = {"exact": (best_mean, best_activity)}
         for solver in (ep, cuss.amp):
-            result = solver(A, y, prior, NOISE_VAR, device=device)
+            result = solver(A, y, prior, NOISE_VAR)
             found[solver.__name__] = result.x, result.activity
         for name, (mean, activity) in found.items():
             gaps = abs(activity - best_activity).mean(), metrics.nmse(mean, best_mean)
@@ -75,16 +71,7 @@ def exact_rows(device, m=5, n=12, p=0.15):
             yield [f"{m} x {n}, {dtype}", name, *(f"{value:.4f}" for value in gaps + errors)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device")
-    parser.add_argument("--signals", type=int, default=20_000, help="in Cases 1 and 2; Case 3 takes a tenth")
-    options = parser.parse_args()
-    header = ["point", "signals", "solver", "error rate", "converged", "iterations", "wall µs", "CPU µs"]
-    print(table(header, list(point_rows(options.signals, options.device))), end="\n\n")
-    header = ["problem", "solver", "mean activity gap", "NMSE from exact mean", "error rate", "NMSE"]
-    print(table(header, list(exact_rows(options.device))))
-
-
-if __name__ == "__main__":
-    main()
+def report() -> str:
+    points = ["point", "signals", "solver", "error rate", "converged", "iterations", "wall µs", "CPU µs"]
+    exact = ["problem", "solver", "mean activity gap", "NMSE from exact mean", "error rate", "NMSE"]
+    return f"{table(points, list(point_rows()))}\n\n{table(exact, list(exact_rows()))}"

@@ -1,80 +1,85 @@
-"""`lasso` against FISTA and SigPy at equal objective.
+"""`lasso` against FISTA, SigPy, PyLops, scikit-learn and celer, at equal objective."""
 
-They are matched at a loose tolerance, which favours the baselines: at the default one the objective is within
-about 1e-8 of its minimum, and FISTA takes a thousand iterations to get there.
-"""
-
-import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from cuss.device import Array, to_host
-from cuss.solvers.lasso import lasso
-from cuss.solvers.result import Result
-from scripts.benchmarks.baselines import fista, sigpy_lasso
-from scripts.benchmarks.case import Case
-from scripts.benchmarks.measure import Comparison, Method, WrongAnswer
+import cuss
+from cuss.device import Array, select, to_host
+from scripts.benchmarks.baselines import packaged, plain
+from scripts.benchmarks.case import Case, cases
+from scripts.benchmarks.measure import WrongAnswer
+from scripts.benchmarks.race import ITERATIONS, TOLERANCES, Judge, Method, Race, Solve
 
-LAM = {"12 x 40": 1.0, "60 x 200": 2.5}  # about the best for detection
-_CHECKED = 500
-_MOST_ITERATIONS = 1000
-
-Iterates = Callable[[Array, Array, float], Iterator[Array]]
-
-
-def solve(case: Case, tol: float | None = None) -> Result:
-    return lasso(case.A, case.y, LAM[case.size], tol=tol, device=case.device)
+GOAL = 1e-4
+_CAPTION = (
+    "Every method gets the loosest tolerance, or the fewest iterations, that brings the objective within "
+    "1e-4 of its minimum on average. Those that need a step size are given it for free."
+)
 
 
-def compare(case: Case) -> Comparison:
-    lam, y = LAM[case.size], case.y[:_CHECKED]
-    excess = _excess(case.A, y, lam)
-
-    def ours(name: str, tol: float) -> Method:
-        result = solve(replace(case, y=y), tol)
-        errors = excess(result.x)
-        if not (result.converged.all() and errors.max() <= tol):
-            raise WrongAnswer(f"lasso at {case.size} is up to {errors.max():.2g} above the least objective")
-        return Method(name, partial(solve, tol=tol), float(result.iterations.mean()), errors.mean())
-
-    def run(iterates: Iterates, count: int, case: Case) -> Array:
-        return _nth(iterates(case.A, case.y, lam), count)
-
-    def baseline(name: str, iterates: Iterates) -> Method:
-        for count, x in enumerate(itertools.islice(iterates(case.A, y, lam), _MOST_ITERATIONS), 1):
-            if (error := excess(x).mean()) <= loose.error:
-                return Method(name, partial(run, iterates, count), count, error)
-        raise WrongAnswer(f"{name} at {case.size} does not reach the objective of lasso")
-
-    loose = ours("cuss, tol=1e-2", 1e-2)
-    methods = [loose, ours("cuss, tol=1e-4 (default)", 1e-4), baseline("batched FISTA", fista.iterates)]
-    notes = [
-        "lasso: the error is the mean share by which the objective exceeds its minimum. "
-        "The baselines run just long enough to match the first row."
-    ]
-    if problem := sigpy_lasso.problem(case.device):
-        notes.append(f"SigPy was skipped: {problem}.")
-    else:
-        methods.append(baseline("SigPy", sigpy_lasso.iterates))
-    return Comparison("lasso", case, methods, notes)
+def lam_for(m: int) -> float:
+    """About the best for detection on the short problems, and some 1% of `max|Aᴴ y|` on the long ones."""
+    return max(1, m / 24)
 
 
-def _excess(A: Array, y: Array, lam: float) -> Callable[[Array], np.ndarray]:
-    """A function that gives each signal's objective relative to the least that is known."""
-    A, y = (to_host(array).astype(np.complex128) for array in (A, y))
+def step_for(A: Array) -> float:
+    """`1 / ‖A‖²`"""
+    from scipy.sparse.linalg import svds
 
-    def objective(x: Array) -> np.ndarray:
-        x = to_host(x).astype(np.complex128)
-        return np.linalg.norm(y - x @ A.T, axis=1) ** 2 / 2 + lam * abs(x).sum(1)
-
-    # FISTA would expose a wrong answer of lasso, and lasso in complex128 supplies the last digits.
-    answers = _nth(fista.iterates(A, y, lam), 300), lasso(A, y, lam, tol=1e-10, device="cpu").x
-    least = np.minimum(*map(objective, answers))
-    return lambda x: objective(x) / least - 1
+    return float(svds(to_host(A), 1, tol=1e-2, return_singular_vectors=False, rng=0)[0]) ** -2
 
 
-def _nth(iterates: Iterator[Array], count: int) -> Array:
-    return next(itertools.islice(iterates, count - 1, None))
+def judge(case: Case) -> Judge:
+    """The mean share by which the objective exceeds a lower bound from duality, which no solver can fake."""
+    A, y = (to_host(a).astype(np.result_type(a.dtype, np.float64)) for a in (case.A, case.sample.y))
+    lam = lam_for(len(A))
+
+    def objective(x: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(y[: len(x)] - x @ A.T, axis=1) ** 2 / 2 + lam * abs(x).sum(1, dtype=float)
+
+    best = cuss.lasso(A, y, lam, tol=1e-9, device="cpu").x
+    theta = y - best @ A.T
+    theta /= np.maximum(abs(theta.conj() @ A).max(1, keepdims=True) / lam, 1)
+    least = (theta.conj() * (y - theta / 2)).real.sum(1)
+    if not np.mean(objective(best) / least - 1) < GOAL / 10:
+        raise WrongAnswer(f"lasso at {case.label[0]} leaves a duality gap")
+    return lambda x: float(np.mean(objective(x) / least[: len(x)] - 1))
+
+
+def ours(case: Case) -> Solve:
+    return lambda y, tol=None: cuss.lasso(case.A, y, lam_for(len(case.A)), tol=tol).x
+
+
+def report(tiny: bool = False) -> str:
+    steps: dict[tuple[object, ...], float] = {}
+
+    def stepped(make: object, case: Case) -> Solve:
+        if (key := (case.A.shape, case.A.dtype)) not in steps:
+            steps[key] = step_for(case.A)
+        return make(case.A, lam_for(len(case.A)), steps[key])
+
+    def gradient(name: str, make: object, module: str = "numpy") -> Method:
+        return Method(name, partial(stepped, make), ITERATIONS, module)
+
+    def coordinate(name: str, make: object, module: str) -> Method:
+        return Method(
+            name, lambda case: make(case.A, lam_for(len(case.A))), TOLERANCES, module, batched=False
+        )
+
+    race = Race(
+        [
+            Method("cuss", ours, TOLERANCES),
+            gradient(
+                "plain NumPy" if select() is np else "plain CuPy", partial(plain.on_arrays, plain.fista)
+            ),
+            gradient("plain torch", partial(plain.on_torch, plain.fista), "torch"),
+            gradient("SigPy", packaged.sigpy, "sigpy"),
+            gradient("PyLops", packaged.pylops, "pylops"),
+            coordinate("scikit-learn", packaged.scikit_learn, "sklearn"),
+            coordinate("celer", packaged.celer, "celer"),
+        ]
+    )
+    for case in cases(tiny):
+        race.run(case, judge(case), GOAL)
+    return race.report(_CAPTION)

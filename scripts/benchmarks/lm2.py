@@ -1,14 +1,13 @@
 """LM2 on both sides of the thresholds of density evolution, and its time and memory as the matrix grows."""
 
-import time
 import tracemalloc
 
 import numpy as np
 
-from cuss.device import Array, select
+from cuss.device import Array
 from cuss.matrices.protograph import Protograph
 from cuss.solvers.lm2 import lm2
-from scripts.benchmarks.measure import WrongAnswer, table
+from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 ENSEMBLES = {
     "(4, 8)": (Protograph.regular(4, 8), 2, 0.20889),
@@ -29,23 +28,16 @@ def measure(H: Array, sparsity: float, dtype: str) -> list[str]:
     tracemalloc.stop()
     if not np.abs(result.x - x * result.verified).max() < 1000 * np.finfo(dtype).eps:
         raise WrongAnswer(f"lm2 verified a wrong value at n = {n}, sparsity {sparsity}, {dtype}")
-    wall, cpu = time.perf_counter(), time.process_time()
-    lm2(H, y)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    _, wall, cpu = timed(lm2, H, y)
     outcome = [f"{n:,}", f"{sparsity:.3f}", dtype, f"{result.verified.mean():.4f}", str(result.iterations)]
     return [*outcome, f"{wall:.2f}", f"{cpu:.2f}", f"{1e9 * wall / H.nnz:.0f}", f"{peak / 1e6:.0f}"]
 
 
-def main() -> None:
+def report() -> str:
     rows = []
     for name, (graph, variables, threshold) in ENSEMBLES.items():
         for n in (102_400, 1_024_000):
             H = graph.lift(n // variables, seed=0)
             for offset, dtype in ((-0.02, "float64"), (0.02, "float64"), (-0.02, "float32")):
                 rows.append([name, *measure(H, threshold + offset, dtype)])
-    print(f"LM2 by messages, 0.02 below and above the threshold, with {select(None).__name__}\n")
-    print(table(HEADER, rows))
-
-
-if __name__ == "__main__":
-    main()
+    return f"LM2 by messages, 0.02 below and above the threshold.\n\n{table(HEADER, rows)}"

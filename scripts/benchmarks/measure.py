@@ -1,86 +1,91 @@
-"""Timing, peak memory and tables."""
+"""Timing, peak memory and tables. The device is that of `CUSS_DEVICE`, which `--device` sets."""
 
+import os
 import time
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from cuss.device import Array, namespace
+import numpy as np
+
+from cuss.device import select
 from cuss.solvers.result import Result
-from scripts.benchmarks.case import Case
 
 
 class WrongAnswer(Exception):
     """A method's answer is not good enough for its time to mean anything."""
 
 
-@dataclass(frozen=True)
-class Method:
-    name: str
-    run: Callable[[Case], object]
-    iterations: float
-    error: float
+class Timing(NamedTuple):
+    result: Any
+    wall: float
+    cpu: float
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Methods whose answers have been checked. The first is ours."""
-
-    title: str
-    case: Case
-    methods: list[Method]
-    notes: list[str]
-
-
-def speed_rows(comparison: Comparison, repeats: int) -> list[list[str]]:
-    """Time the methods in turns, so that a busy spell of the machine falls on all of them."""
-    case, methods = comparison.case, comparison.methods
-    turns = [[_seconds(method.run, case) for method in methods] for _ in range(repeats)]
-    best = [min(times) for times in zip(*turns, strict=True)]
-    return [
-        [
-            f"{comparison.title}, {case.size}",
-            method.name,
-            f"{method.iterations:.0f}",
-            f"{method.error:.3g}",
-            f"{1e6 * seconds / len(case.y):.4g}",
-            f"{seconds / best[0]:.1f}",
-        ]
-        for method, seconds in zip(methods, best, strict=True)
-    ]
+def timed(run: Callable[..., Any], *arguments: Any, **keywords: Any) -> Timing:
+    """Call `run` once, and wait for the device."""
+    xp = select()
+    wait = (lambda: None) if xp is np else xp.cuda.Device().synchronize
+    wait()
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = run(*arguments, **keywords)
+    wait()
+    return Timing(result, time.perf_counter() - wall, time.process_time() - cpu)
 
 
-def extra_bytes(solve: Callable[[Case], Result], case: Case) -> int:
-    """The most memory that `solve` holds on the case's device, less what it returns."""
-    if case.device == "cpu":
+def best_seconds(runs: dict[str, Callable[[], Any]], turns: int = 3) -> dict[str, float]:
+    """The least wall time of each. They take turns, so that a busy spell of the machine falls on all.
+
+    A run of over half a second is steady enough to count at once.
+    """
+    best: dict[str, float] = {}
+    for _ in range(turns):
+        for name, run in runs.items():
+            if best.get(name, 0) < 0.5:
+                _settle()
+                best[name] = min(timed(run).wall, best.get(name, np.inf))
+    return best
+
+
+def _settle() -> None:
+    """Wait for the last method's idle threads to stop spinning, or they would slow the next one."""
+    for _ in range(30):
+        start = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - start < 0.002:
+            return
+
+
+def extra_bytes(solve: Callable[[], Result]) -> int:
+    """The most memory that `solve` holds on the device, less what it returns."""
+    if (xp := select()) is np:
         tracemalloc.start()
-        result = solve(case)
+        result = solve()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     else:
         # The pool gives nothing back unasked, so its size is a high-water mark.
-        pool = namespace(case.y).get_default_memory_pool()
+        pool = xp.get_default_memory_pool()
         pool.free_all_blocks()
         before = pool.total_bytes()
-        result = solve(case)
+        result = solve()
         peak = pool.total_bytes() - before
     return peak - sum(array.nbytes for array in vars(result).values() if array is not None)
+
+
+def machine() -> str:
+    if (xp := select()) is np:
+        return f"{os.cpu_count()} CPU cores, NumPy {np.__version__}"
+    name = xp.cuda.runtime.getDeviceProperties(xp.cuda.Device().id)["name"].decode()
+    return f"{name}, CuPy {xp.__version__}"
+
+
+def figure(value: float) -> str:
+    """Two or three digits, with no exponent."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 10 else f"{value:.2g}" if value < 1 else f"{value:.1f}"
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def _seconds(run: Callable[[Case], object], case: Case) -> float:
-    _wait(case.y)
-    start = time.perf_counter()
-    run(case)
-    _wait(case.y)
-    return time.perf_counter() - start
-
-
-def _wait(array: Array) -> None:
-    if cuda := getattr(namespace(array), "cuda", None):
-        cuda.Device().synchronize()

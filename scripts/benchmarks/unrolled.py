@@ -2,11 +2,8 @@
 
 The learned detectors get nothing but an array of examples. EP runs on Gaussian pilots and on the unrolled
 decoder's, with the threshold that is best on other signals. All are tested on the same signals and noise.
-Arguments name the patterns to run, and by default all run.
 """
 
-import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -14,10 +11,10 @@ import numpy as np
 
 import cuss
 from cuss import learn, priors
-from cuss.device import Array, select
+from cuss.device import Array
 from cuss.metrics import best_threshold, error_rate
 from cuss.solvers.ep import ep
-from scripts.benchmarks.measure import WrongAnswer, table
+from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 NOISE_VAR = 0.1
 EXAMPLES, TRIALS, TUNING = 100_000, 20_000, 4000
@@ -68,12 +65,6 @@ def signals(name: str, count: int, seed: int) -> np.ndarray:
     return active * cuss.matrices.gaussian(count, n, dtype="complex64", seed=seed, device="cpu")
 
 
-def timed(function: Callable, *arguments: object) -> tuple[Array, float, float]:
-    """The result, the wall time and the CPU time."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    return function(*arguments), time.perf_counter() - wall, time.process_time() - cpu
-
-
 def ep_detector(A: Array, tuning: np.ndarray) -> Callable[[Array], Array]:
     solve = partial(ep, A, prior=priors.BernoulliGaussian(np.mean(tuning != 0)), noise_var=NOISE_VAR)
     threshold = best_threshold(solve(cuss.measure(A, tuning, noise_var=NOISE_VAR, seed=4)).activity, tuning)
@@ -100,14 +91,7 @@ def rows(name: str) -> Iterator[list[str]]:
         yield [name, method, f"{error:.5f}", training, f"{1e6 * wall / TRIALS:.1f}"]
 
 
-def main() -> None:
-    names = sys.argv[1:] or list(PATTERNS)
-    if unknown := set(names) - set(PATTERNS):
-        sys.exit(f"{unknown.pop()!r} is not a pattern; choose from {', '.join(PATTERNS)}")
+def report() -> str:
     header = ["pattern", "method", "error rate", "training s (CPU s)", "µs to detect"]
-    print(table(header, [row for name in names for row in rows(name)]))
-    print(f"\n{EXAMPLES:,} examples and {TRIALS:,} trials, on {select(None).__name__}.")
-
-
-if __name__ == "__main__":
-    main()
+    caption = f"{EXAMPLES:,} examples and {TRIALS:,} trials."
+    return f"{caption}\n\n{table(header, [row for name in PATTERNS for row in rows(name)])}"
