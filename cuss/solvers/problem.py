@@ -30,6 +30,7 @@ Antennas: TypeAlias = Annotated[Any, "(..., m, antennas)"]
 HOST_BYTES = 512 << 20
 DEVICE_BYTES = 768 << 20
 _LEAST_BYTES_PER_THREAD = 2 << 20
+_FEW = 256
 _SMALL_OPERATOR = 1 << 20
 """Up to so many entries, a matrix is quicker than calls into a user's code, and can be decomposed."""
 
@@ -92,6 +93,16 @@ class Problem:
         except ValueError:
             needed = f"one number, or one per signal with shape {self.batch_shape}"
             raise ValueError(f"{name} has shape {array.shape}; it must be {needed}") from None
+
+    def preparing(self) -> contextlib.AbstractContextManager[Any]:
+        """Surrounds the work on `A` that comes before `run`.
+
+        Once woken, the threads of BLAS spin for a tenth of a second, on the cores that `run` needs. They
+        are left asleep for a small matrix and a large batch.
+        """
+        if self.xp is np and min(self.A.shape) < _FEW < len(self.y):
+            return _one_blas_thread()
+        return contextlib.nullcontext()
 
     def run(self, solve: Solve, bytes_per_signal: int, progress: Progress | None = None) -> Result:
         """Call `solve` on pieces of the batch that fit in memory, and join what it returns.
@@ -159,7 +170,7 @@ def _mapper(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         return
     pool = ThreadPoolExecutor(threads)
     try:
-        with _blas().limit(limits=1, user_api="blas"):
+        with _one_blas_thread():
             yield pool.map
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -170,6 +181,10 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    return _blas().limit(limits=1, user_api="blas")
 
 
 def _cores() -> int:

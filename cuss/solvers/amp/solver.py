@@ -84,7 +84,8 @@ def estimate(
     noise = None if noise_var is None else problem.per_signal("noise_var", noise_var)
     max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
 
-    system = conditioner(problem.A, xp, problem.dtype)
+    with problem.preparing():
+        system = conditioner(problem.A, xp, problem.dtype)
     start, prior_unit = _unit_prior(law, system)
     model = Model(
         B=system.B,

@@ -75,7 +75,8 @@ class Solver:
             rows = state.index[done]
             result.x[rows] = from_planes(iterate.x.take(done, axis=-1))
             result.status[rows], result.iterations[rows] = status[done], state.iterations[done]
-            return self._retune(state, iterate), status == RUNNING
+            running = status == RUNNING
+            return (self._retune(state, iterate) if running.any() else state), running
 
         # Counting one plane widens the window for complex signals, which their larger products repay.
         drain(count, self.weight.nbytes, lambda rows: self._start(batch, rows, stop), advance)
