@@ -27,8 +27,8 @@ def test_every_name_is_a_benchmark():
     assert set(gpu_report.BENCHMARKS) <= set(command.DEFAULT + command.OTHERS)
 
 
-def test_the_default_run_notes_absent_peers():
-    result = CliRunner().invoke(command.main, ["--tiny"], catch_exceptions=False)
+def test_the_default_run_notes_absent_peers(device):
+    result = CliRunner().invoke(command.main, ["--tiny", "--device", device], catch_exceptions=False)
     assert result.exit_code == 0
     assert result.output.count("| 6 x 12, complex") == 6
     assert "celer was skipped: No module named 'absent'" in result.output

@@ -9,19 +9,20 @@ from cuss.device import select, to_host
 from scripts.benchmarks.baselines import plain
 from scripts.benchmarks.case import NOISE_VAR, Case, cases
 from scripts.benchmarks.measure import WrongAnswer
-from scripts.benchmarks.race import Method, Race, Solve
+from scripts.benchmarks.race import TOLERANCES, Method, Race, Solve
 
 ITERATIONS = 50
 _MARGIN = 1.05
+_DEFAULT_TOL = cuss.amp.__kwdefaults__["tol"]
 _CAPTION = (
-    "cuss runs with its defaults. The plain versions stop as soon as their squared error is within 5% of its "
-    f"own. † marks those that are still worse after {ITERATIONS} iterations, and are timed there."
+    "Every method stops as soon as its squared error is within 5% of what cuss reaches by default. "
+    f"† marks those that are still worse after {ITERATIONS} iterations, and are timed there."
 )
 
 
 def ours(case: Case) -> Solve:
     prior = cuss.priors.BernoulliGaussian(case.sparsity)
-    return lambda y, _=None: cuss.amp(case.A, y, prior, NOISE_VAR).x
+    return lambda y, tol=_DEFAULT_TOL: cuss.amp(case.A, y, prior, NOISE_VAR, tol=tol).x
 
 
 def textbook(case: Case, runner: object = plain.on_arrays) -> Solve:
@@ -47,7 +48,8 @@ def report(tiny: bool = False) -> str:
     counts = range(1, ITERATIONS + 1)
     race = Race(
         [
-            Method("cuss", ours, ["default"]),
+            Method("cuss", ours, TOLERANCES),
+            Method("cuss, default tol", ours, (_DEFAULT_TOL,)),
             Method("plain NumPy" if select() is np else "plain CuPy", textbook, counts, settles=True),
             Method("plain torch", partial(textbook, runner=plain.on_torch), counts, "torch", settles=True),
         ]

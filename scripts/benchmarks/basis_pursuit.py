@@ -6,7 +6,7 @@ import numpy as np
 
 import cuss
 from scripts.benchmarks.baselines import packaged
-from scripts.benchmarks.case import TINY, Case
+from scripts.benchmarks.case import TINY, Case, batch_size
 from scripts.benchmarks.race import TOLERANCES, Method, Race
 
 GOAL = 1e-4
@@ -33,12 +33,14 @@ def report(tiny: bool = False) -> str:
                 "cuss", lambda case: lambda y, tol: cuss.basis_pursuit(case.A, y, tol=tol).x, TOLERANCES[5:]
             ),
             Method("spgl1", lambda case: packaged.spgl1(case.A), TOLERANCES[5:], "spgl1", batched=False),
-            Method("HiGHS", lambda case: packaged.highs(case.A), ["highs-ds"], batched=False),
+            Method("HiGHS", lambda case: packaged.highs(case.A), ("highs-ds",), batched=False),
         ]
     )
     for (m, n), signals in (TINY if tiny else SIZES).items():
         for dtype in ("float64", "complex128")[: 1 if signals == 1 else 2]:
-            case = Case.draw(m, n, signals, dtype, sparsity=0.1 if tiny else 0.04, noise_var=0)
+            case = Case.draw(
+                m, n, batch_size(signals, tiny), dtype, sparsity=0.1 if tiny else 0.04, noise_var=0
+            )
             for part in [case.few, case][:signals]:
                 race.run(part, partial(error, part), GOAL)
     return race.report(_CAPTION)

@@ -80,12 +80,16 @@ class Case:
         ]
 
 
+def batch_size(signals: int, tiny: bool) -> int:
+    return signals if tiny or select() is np else _GPU_FACTOR * signals
+
+
 def cases(tiny: bool) -> Iterator[Case]:
     """A single signal and a batch for each size, real and complex, in single precision."""
-    factor = 1 if tiny or select() is np else _GPU_FACTOR
     for (m, n), signals in (TINY if tiny else SIZES).items():
         for dtype in ("float32", "complex64"):
             # A tenth of the entries would put the large problems beyond the reach of l1 methods.
-            case = Case.draw(m, n, signals * factor, dtype, SPARSITY if n <= 200 else 0.04)
+            case = Case.draw(m, n, batch_size(signals, tiny), dtype, SPARSITY if n <= 200 else 0.04)
             yield case.few
-            yield case
+            if not (case.is_complex and m * n > 10**7):  # that batch alone would take the peers minutes
+                yield case

@@ -38,7 +38,7 @@ def judge(case: Case) -> Judge:
     def objective(x: np.ndarray) -> np.ndarray:
         return np.linalg.norm(y[: len(x)] - x @ A.T, axis=1) ** 2 / 2 + lam * abs(x).sum(1, dtype=float)
 
-    best = cuss.lasso(A, y, lam, tol=1e-9, device="cpu").x
+    best = cuss.lasso(A, y, lam, tol=1e-7, device="cpu").x
     theta = y - best @ A.T
     theta /= np.maximum(abs(theta.conj() @ A).max(1, keepdims=True) / lam, 1)
     least = (theta.conj() * (y - theta / 2)).real.sum(1)
@@ -70,6 +70,7 @@ def report(tiny: bool = False) -> str:
     race = Race(
         [
             Method("cuss", ours, TOLERANCES),
+            Method("cuss, default tol", ours, (1e-4,)),
             gradient(
                 "plain NumPy" if select() is np else "plain CuPy", partial(plain.on_arrays, plain.fista)
             ),

@@ -1,12 +1,12 @@
 """Timing, peak memory and tables. The device is that of `CUSS_DEVICE`, which `--device` sets."""
 
-import os
 import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from cuss.device import select
 from cuss.solvers.result import Result
@@ -75,7 +75,8 @@ def extra_bytes(solve: Callable[[], Result]) -> int:
 
 def machine() -> str:
     if (xp := select()) is np:
-        return f"{os.cpu_count()} CPU cores, NumPy {np.__version__}"
+        threads = min((pool["num_threads"] for pool in threadpool_info()), default=1)
+        return f"{threads} CPU thread{'s' * (threads > 1)}, NumPy {np.__version__}"
     name = xp.cuda.runtime.getDeviceProperties(xp.cuda.Device().id)["name"].decode()
     return f"{name}, CuPy {xp.__version__}"
 

@@ -15,8 +15,8 @@ from cuss.device import Array, select, to_host
 from scripts.benchmarks.case import Case
 from scripts.benchmarks.measure import WrongAnswer, best_seconds, figure, table
 
-ITERATIONS = sorted({round(1.05**k) for k in range(160)})
-TOLERANCES = [10 ** (-k / 2) for k in range(1, 17)]
+ITERATIONS = tuple(sorted({round(1.05**k) for k in range(160)}))
+TOLERANCES = tuple(10 ** (-k / 2) for k in range(1, 17))
 
 Solve = Callable[[Array, Any], Array]
 """From measurements `(signals, m)` and an effort to the estimates."""
@@ -45,6 +45,8 @@ class Race:
     methods: list[Method]
     rows: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    guesses: dict[Sequence[Any], Any] = field(default_factory=dict)
+    """The effort last found among each set of efforts."""
 
     def __post_init__(self) -> None:
         problems = {method.name: missing(method.module) for method in self.methods}
@@ -52,16 +54,17 @@ class Race:
         self.methods = [method for method in self.methods if not problems[method.name]]
 
     def run(self, case: Case, judge: Judge, goal: float) -> None:
-        runs, signals, cells, effort = {}, {}, {}, None
+        runs, signals, cells = {}, {}, {}
         with warnings.catch_warnings(action="ignore"):  # peers warn when they are stopped early
             for method in self.methods:
                 if not (solve := method.prepare(case)):
                     continue
                 own = case if method.batched else case.few
                 enough = partial(_reaches, solve, own.sample, judge, goal)
-                least = _least_effort(method.efforts, enough, guess=effort)
+                least = _least_effort(method.efforts, enough, self.guesses.get(method.efforts))
                 reached = least is not None
                 effort = least if reached else method.efforts[-1]
+                self.guesses[method.efforts] = effort
                 if not reached and method is self.methods[0]:
                     raise WrongAnswer(f"{method.name} misses an error of {goal:.3g} at {case.label[0]}")
                 cells[method.name] = "" if reached else "†"

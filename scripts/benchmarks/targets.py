@@ -26,8 +26,8 @@ def amp_rows(tiny: bool) -> Iterator[list[str]]:
     for (m, n), target in {(12, 40): 10, (60, 200): 3}.items():
         case = Case.draw(m, n, 2 if tiny else 1_000_000, "complex64")
         amp.checked_error(case)
-        runs = {"cuss": amp.ours(case), "plain": amp.textbook(case)}
-        seconds = best_seconds({name: partial(solve, case.y, amp.ITERATIONS) for name, solve in runs.items()})
+        ours, plain = partial(amp.ours(case), case.y), partial(amp.textbook(case), case.y, amp.ITERATIONS)
+        seconds = best_seconds({"cuss": ours, "plain": plain})
         what = f"amp, {m} x {n}, {len(case.y):,} signals"
         yield at_least(f"{what}: speed-up on plain arrays", seconds["plain"] / seconds["cuss"], target)
     yield at_most(f"{what}: time over the arithmetic floor", seconds["cuss"] / len(case.y) / _FLOOR, 3)

@@ -4,6 +4,8 @@ Each returns a function of `y`, `(signals, m)`, and a tolerance or a number of i
 cannot take the problem. SigPy and PyLops take a batch, on CuPy too. The others take one signal on the host.
 """
 
+import logging
+
 import numpy as np
 
 from cuss.device import Array, namespace, to_host
@@ -83,6 +85,7 @@ def spgl1(A: Array) -> Solve:
     from scipy.sparse.linalg import LinearOperator
     from spgl1 import spg_bp
 
+    logging.getLogger("spgl1").setLevel(logging.ERROR)  # it warns of every signal that is zero
     A = to_host(A)
     operator = LinearOperator(A.shape, A.__matmul__, A.conj().T.__matmul__, dtype=A.dtype)
 
