@@ -36,12 +36,12 @@ def timed(run: Callable[..., Any], *arguments: Any, **keywords: Any) -> Timing:
 def best_seconds(runs: dict[str, Callable[[], Any]], turns: int = 3) -> dict[str, float]:
     """The least wall time of each. They take turns, so that a busy spell of the machine falls on all.
 
-    A run of over half a second is steady enough to count at once.
+    A run of over half a second gets two turns only: the first may have paid for fresh memory.
     """
     best: dict[str, float] = {}
-    for _ in range(turns):
+    for turn in range(turns):
         for name, run in runs.items():
-            if best.get(name, 0) < 0.5:
+            if turn < 2 or best[name] < 0.5:
                 _settle()
                 best[name] = min(timed(run).wall, best.get(name, np.inf))
     return best
