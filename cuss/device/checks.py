@@ -22,6 +22,17 @@ def integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> in
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} is {value!r}; it must be True or False")
+    return bool(value)
+
+
+def stopping(max_iter: Any, tol: Any) -> tuple[int, float]:
+    """The two arguments that every iterative solver has."""
+    return integer("max_iter", max_iter, most=2**31 - 1), real("tol", tol, most=1)
+
+
 def shape(value: Any) -> tuple[int, ...]:
     """The shape `(..., n)` of a batch of signals, or the length of one."""
     *batch, n = value if isinstance(value, tuple | list) and value else (value,)

@@ -12,7 +12,7 @@ import numpy as np
 from cuss.device import Array, Backend, checks, is_sparse, parts_of, select, to_host
 from cuss.device.random import Seed, seed_sequence
 from cuss.learn.decoders import DECODERS, check_decoder
-from cuss.learn.recipe import Recipe, check_flag
+from cuss.learn.recipe import Recipe
 from cuss.learn.signals import LEAST_EXAMPLES, MOST_ENTRIES, Signals, from_examples, from_prior
 from cuss.learn.units import Units
 from cuss.metrics import energies
@@ -140,7 +140,7 @@ def _check_signals(signals: Prior | Array, n: int | None, dtype: Any, signal_var
 
 
 def _recipe(decoder: str, paper: bool, signals: Signals, xp: Backend, changes: dict[str, Any]) -> Recipe:
-    check_flag("paper", paper)
+    checks.flag("paper", paper)
     recipes = check_decoder(decoder).recipes
     if paper and "paper" not in recipes:
         raise ValueError(f"paper is True, but the paper has no decoder {decoder!r}")

@@ -60,15 +60,10 @@ class Recipe:
         if self.learning_rate == 0:
             raise ValueError("learning_rate is 0; it must be above 0")
         for name in ("decay", "tied", "rescale", "bfloat16", "epochs", "rotated"):
-            check_flag(name, getattr(self, name))
+            checks.flag(name, getattr(self, name))
 
     def pace(self, step: int) -> float:
         """The share of the peak rates at a step, which counts from 0."""
         if not self.decay:
             return 1.0
         return min((step + 1) / math.ceil(self.steps / 50), 1.0, (1 - step / self.steps) / 0.8)
-
-
-def check_flag(name: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise ValueError(f"{name} is {value!r}; it must be True or False")

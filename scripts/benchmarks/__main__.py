@@ -13,6 +13,7 @@ OTHERS = [
     "training",
     "targets",
     "memory",
+    "growth",
     "sweep_overhead",
     "csbp",
     "lm2",

@@ -1,5 +1,6 @@
 """How each command's CPU time and peak memory grow when its job is ten times larger."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -79,17 +80,11 @@ def cost(arguments: str) -> tuple[float, float]:
     return sum(os.times()[2:4]) - before, int(peak) / 1024
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+def report() -> str:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         costs = {"--version": [cost("--version")] * 2}
         costs |= {name: [cost(prepare(k)) for k in (1, 10)] for name, prepare in JOBS.items()}
-        os.chdir(ROOT)
     rows = [
         [name, f"{a[0]:.1f}", f"{b[0]:.1f}", f"{a[1]:.0f}", f"{b[1]:.0f}"] for name, (a, b) in costs.items()
     ]
-    print(table(["command", "CPU s", "at ten times", "MB", "at ten times"], rows))
-
-
-if __name__ == "__main__":
-    main()
+    return table(["command", "CPU s", "at ten times", "MB", "at ten times"], rows)

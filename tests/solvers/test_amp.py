@@ -247,3 +247,9 @@ def test_bad_arguments_are_named(arguments, message):
     A, _, y = problem(8, 12, 2)
     with pytest.raises(ValueError, match=message):
         cuss.amp(**{"A": A, "y": y} | arguments)
+
+
+def test_a_large_tall_matrix_is_decomposed_for_its_least_squares(monkeypatch):
+    monkeypatch.setattr(conditioning, "_CHEAP_DECOMPOSITION", 60 * 40 * 40 // 4)
+    A, x, y = problem(60, 40, 2, prior=BernoulliGaussian(1))
+    assert relative_errors(cuss.amp(A, y).x, x).max() < 1e-6

@@ -40,7 +40,7 @@ class Conditioned:
 def condition(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     """Prepare `A` for AMP. The choice of method depends on `A` alone, never on the batch."""
     m, n = A.shape
-    if m * n * min(m, n) > _CHEAP_DECOMPOSITION or m * n > _MOST_DENSE_ENTRIES:
+    if not _worth_decomposing(A):
         plain = _probed(A, xp, dtype) if isinstance(A, Operator) else _balanced(A, xp, dtype)
         if plain.orthogonal or len(_outliers(plain, 1)) == 0:
             return plain
@@ -62,6 +62,18 @@ def normalised(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     if isinstance(A, Operator):
         return _probed(A, xp, dtype)
     return _unrotated(*_unit_columns(_workable(A, xp, dtype)), xp)
+
+
+def _worth_decomposing(A: Array | Operator) -> bool:
+    """Whether to do so even if the plain form would be safe."""
+    m, n = A.shape
+    if m >= n:  # only the decomposition gives least squares, for signals that are not sparse
+        allowed = 8 * _CHEAP_DECOMPOSITION
+    elif is_sparse(A) or isinstance(A, Operator):
+        allowed = _CHEAP_DECOMPOSITION
+    else:  # a dense matrix that passes the test of its spectrum gains nothing
+        allowed = _CHEAP_DECOMPOSITION // 8
+    return m * n * min(m, n) <= allowed and m * n <= _MOST_DENSE_ENTRIES
 
 
 def _rotated(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:

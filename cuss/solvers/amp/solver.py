@@ -51,6 +51,7 @@ def amp(
         The posterior mean as `x`, with `variance`, `activity` and `noise_var`.
     """
     problem = Problem.check(A, y, device, operators=True)
+    textbook = checks.flag("textbook", textbook)
     blocks = problem.A.blocks if isinstance(problem.A, BlockOperator) and not textbook else None
     prepare: Callable[[Model], Callable[[Array, Array], Result]]
     if blocks and blocks.profile.blocks > 1:
@@ -82,7 +83,7 @@ def estimate(
     m, n = problem.A.shape
     law = None if prior is None else check_prior(prior).mixture(n)
     noise = None if noise_var is None else problem.per_signal("noise_var", noise_var)
-    max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
+    max_iter, tol = checks.stopping(max_iter, tol)
 
     with problem.preparing():
         system = conditioner(problem.A, xp, problem.dtype)
@@ -97,7 +98,7 @@ def estimate(
         prior=start.on(xp, real),
         learn_prior=law is None,
         learn_noise=noise is None,
-        textbook=bool(textbook),
+        textbook=textbook,
         tol=tol,
         resolution=max(1e-12, (16 if isinstance(system.B, Operator) else 4) * float(np.finfo(real).eps)),
         max_iter=max_iter,

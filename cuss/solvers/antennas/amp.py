@@ -75,7 +75,7 @@ def amp_mmv(
     (m, n), antennas = problem.A.shape, problem.y.shape[2]
     law = check_prior(prior).mixture(n)
     noise = problem.per_signal("noise_var", noise_var)
-    max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
+    max_iter, tol = checks.stopping(max_iter, tol)
 
     system = condition(problem.A, xp, problem.dtype)
     seen = system.norms > 0

@@ -67,7 +67,7 @@ def covariance_detect(
         raise ValueError(f"A has shape {(m, n)}; covariance_detect takes at most {limits}: use amp_mmv")
     noise = problem.per_signal("noise_var", noise_var)
     known = None if gains is None else _per_device(gains, n)
-    max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
+    max_iter, tol = checks.stopping(max_iter, tol)
 
     pilots, squares = _unit_pilots(problem.A, wide)
     # A device that nothing measures is held at 0.

@@ -64,7 +64,7 @@ def csbp(
         raise ValueError(f"points is {points}; it must be a power of two")
     law = check_prior(prior).mixture(problem.A.shape[1])
     noise = problem.per_signal("noise_var", noise_var)
-    max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol)
+    max_iter, tol = checks.stopping(max_iter, tol)
 
     xp, model = problem.xp, Model.of(problem.A, law)
     points = 0 if messages == "gaussian" else int(points or grid.choose_points(model))

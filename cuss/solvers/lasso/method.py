@@ -99,7 +99,7 @@ class Stop:
 
     @classmethod
     def check(cls, max_iter: int, tol: float, dtype: np.dtype, aim: float = 1.0) -> "Stop":
-        max_iter, tol = checks.integer("max_iter", max_iter, most=2**31 - 1), checks.real("tol", tol, most=1)
+        max_iter, tol = checks.stopping(max_iter, tol)
         return cls(max_iter, tol, 2 * float(np.finfo(dtype).eps), min(aim, tol))
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from cuss.device import Array, is_sparse, namespace, real_dtype, to_backend
 from cuss.matrices.operator import Operator
 from cuss.metrics import energies
-from cuss.solvers.lasso import cpu, cuda
+from cuss.solvers.lasso import on_cuda, on_numpy
 from cuss.solvers.lasso.groups import Groups
 from cuss.solvers.lasso.method import ROUND, Batch, Penalty, Stop
 from cuss.solvers.lasso.system import System, deflate, diagonalise, whiten
@@ -46,7 +46,7 @@ class Stages:
         self.bytes_per_signal = (
             (10 + 3 * constrained) * n + (14 + 3 * constrained) * m
         ) * problem.dtype.itemsize
-        self._prepared: dict[bool, tuple[System, cpu.Solver | cuda.Solver, Array]] = {}
+        self._prepared: dict[bool, tuple[System, on_numpy.Solver | on_cuda.Solver, Array]] = {}
         self._lock = threading.Lock()
 
     def solve(self, y: Array, size: Array, lams: Array, stop: Stop) -> Result:
@@ -94,7 +94,7 @@ class Stages:
         with self._lock:
             if decomposed not in self._prepared:
                 system, penalty = self._prepare(decomposed)
-                solver = (cpu if xp is np else cuda).Solver(system, penalty)
+                solver = (on_numpy if xp is np else on_cuda).Solver(system, penalty)
                 self._prepared[decomposed] = system, solver, xp.asarray(penalty.weight / self.unit)
         system, solver, x_unit = self._prepared[decomposed]
 

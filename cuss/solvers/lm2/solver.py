@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, checks, namespace, to_backend, to_host
-from cuss.solvers.lm2 import evidence, on_cpu, on_gpu, rounding
+from cuss.solvers.lm2 import evidence, on_cuda, on_numpy, rounding
 from cuss.solvers.lm2.method import Graph, Rules, Values
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result, Status
@@ -50,8 +50,7 @@ def lm2(
         `verified` marks the entries that are known, and `x` is 0 elsewhere. `status` is CONVERGED if all
         are, else STALLED or MAX_ITER.
     """
-    if not isinstance(peel, bool | np.bool_):
-        raise ValueError(f"peel is {peel!r}; it must be True or False")
+    peel = checks.flag("peel", peel)
     limit = (
         evidence.NO_LIMIT
         if max_iter is None
@@ -63,7 +62,7 @@ def lm2(
     graph = Graph.of(problem.A, dtype)
     m, n = graph.edges.shape
     decode: evidence.Decode = (
-        functools.partial(on_cpu.decode, graph) if problem.xp is np else on_gpu.Decoder(graph, problem.xp)
+        functools.partial(on_numpy.decode, graph) if problem.xp is np else on_cuda.Decoder(graph, problem.xp)
     )
 
     def solve(piece: Array, rows: slice) -> Result:

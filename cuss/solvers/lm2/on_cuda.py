@@ -10,7 +10,7 @@ _LOOK_EVERY = 16
 
 
 class Decoder:
-    """`on_cpu.decode` for one graph, which stays on the device."""
+    """`on_numpy.decode` for one graph, which stays on the device."""
 
     def __init__(self, graph: Graph, xp: Backend) -> None:
         self.xp, self.edges = xp, graph.edges
