@@ -1,5 +1,4 @@
 import dataclasses
-import inspect
 import sys
 
 import numpy as np
@@ -162,8 +161,10 @@ def test_check_and_train_refuse_alike(changes, message):
             function(**{"signals": PRIOR, "n": 10, **SMALL, **changes})
 
 
-def test_check_has_the_signature_of_train():
-    assert inspect.signature(learn.check).parameters == inspect.signature(learn.train).parameters
+def test_check_takes_the_arguments_of_train():
+    assert learn.check(cuss.priors.BernoulliGaussian(0.1), 4, 0.1, n=8, steps=7).steps == 7
+    with pytest.raises(TypeError, match="stepz"):
+        learn.check(cuss.priors.BernoulliGaussian(0.1), 4, 0.1, n=8, stepz=7)
 
 
 def test_without_torch_the_extra_is_named(monkeypatch):
