@@ -253,3 +253,12 @@ def test_a_large_tall_matrix_is_decomposed_for_its_least_squares(monkeypatch):
     monkeypatch.setattr(conditioning, "_CHEAP_DECOMPOSITION", 60 * 40 * 40 // 4)
     A, x, y = problem(60, 40, 2, prior=BernoulliGaussian(1))
     assert relative_errors(cuss.amp(A, y).x, x).max() < 1e-6
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_nearly_parallel_columns(width, device):
+    blur = np.array([np.roll(np.exp(-(np.arange(-32, 32) ** 2) / width), 2 * i) for i in range(32)])
+    x = np.zeros((2, 64))
+    x[0, [5, 20, 41]], x[1, [9, 30, 55]] = (1, -2, 0.5), (3, 1, -1)
+    result = cuss.amp(blur, cuss.measure(blur, x), device=device)
+    assert result.converged.all() and relative_errors(result.x, x).max() < 1e-6

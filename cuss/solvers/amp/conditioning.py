@@ -20,6 +20,7 @@ _MOST_DENSE_ENTRIES = 1 << 25
 _HOST_ENTRIES = 1 << 17  # below this, LAPACK is quicker than cuSOLVER's launches
 _SAFE_EXCESS = 1.25  # of the largest squared singular value over a Gaussian matrix's
 _MOST_OUTLIERS = 16
+_SAMPLED_COLUMNS = 64
 _NOTHING_MEASURED = "A is all zeros, so y says nothing about x; it needs a non-zero entry"
 
 
@@ -62,6 +63,19 @@ def normalised(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     if isinstance(A, Operator):
         return _probed(A, xp, dtype)
     return _unrotated(*_unit_columns(_workable(A, xp, dtype)), xp)
+
+
+def is_coherent(B: Array, gains: Array) -> bool:
+    """Whether a typical column, with the rows whitened, has neighbours much nearer than chance would give it.
+
+    The measure is the sum of its correlations to the fourth power, which is `3 n / rows²` or less by chance.
+    """
+    rows, n = B.shape
+    whitened = B * _inverse(gains)[:, None] ** 0.5
+    whitened *= _inverse(_squares(whitened).sum(axis=0)) ** 0.5
+    sample = whitened[:, :: -(-n // _SAMPLED_COLUMNS)]
+    others = float((_squares(sample.conj().T @ whitened) ** 2).sum()) / sample.shape[1] - 1
+    return others > 3 * n / rows**2 + 0.1
 
 
 def _worth_decomposing(A: Array | Operator) -> bool:

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, checks, namespace, real_dtype, to_backend
-from cuss.matrices.blocks import BlockOperator
+from cuss.matrices.blocks import BlockOperator, Blocks
 from cuss.matrices.operator import Operator
 from cuss.metrics import energies
 from cuss.priors.mixture import Mixture
 from cuss.priors.models import Prior, check_prior
 from cuss.solvers.amp import coupled, on_cuda, on_numpy
-from cuss.solvers.amp.conditioning import Conditioned, as_it_is, condition, normalised
-from cuss.solvers.amp.state import Model, Scalars
+from cuss.solvers.amp.conditioning import Conditioned, as_it_is, condition, is_coherent, normalised
+from cuss.solvers.amp.state import Iteration, Model, Scalars
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
 
@@ -33,6 +33,8 @@ def amp(
     progress: Progress | None = None,
 ) -> Result:
     """Estimate the posterior of `x` in `y = A x + noise` by approximate message passing.
+
+    AMP fails on nearly parallel columns, as in deblurring, so `ep` takes those if its size limit allows.
 
     Args:
         A: `(m, n)`, dense, sparse or an operator, of any scale, mean or conditioning.
@@ -53,32 +55,37 @@ def amp(
     problem = Problem.check(A, y, device, operators=True)
     textbook = checks.flag("textbook", textbook)
     blocks = problem.A.blocks if isinstance(problem.A, BlockOperator) and not textbook else None
-    prepare: Callable[[Model], Callable[[Array, Array], Result]]
-    if blocks and blocks.profile.blocks > 1:
-        conditioner, prepare = as_it_is, functools.partial(coupled.Solver, blocks)
-        enough = 1000 + 100 * blocks.profile.blocks
-    else:
-        conditioner = normalised if textbook else condition
-        prepare, enough = (on_numpy if problem.xp is np else on_cuda).prepare, 1000
-    limit = enough if max_iter is None else max_iter
-    return estimate(
-        problem, prior, noise_var, prepare, _signal_bytes, limit, tol, progress, textbook, conditioner
-    )
+    blocks = blocks if blocks and blocks.profile.blocks > 1 else None
+    conditioner = as_it_is if blocks else normalised if textbook else condition
+    if max_iter is None:
+        max_iter = 1000 + 100 * (blocks.profile.blocks if blocks else 0)
+    choose = functools.partial(_iteration, blocks)
+    return estimate(problem, prior, noise_var, choose, max_iter, tol, progress, textbook, conditioner)
+
+
+def _iteration(blocks: Blocks | None, model: Model) -> Iteration:
+    from cuss.solvers.ep import solver as ep  # which builds on this module
+
+    on_cpu, (rows, n) = namespace(model.gains) is np, model.B.shape
+    stored = model.orthogonal and not isinstance(model.B, Operator)
+    if stored and ep.affordable(rows, n) and is_coherent(model.B, model.gains):
+        return ep.iteration(model)
+    iterate = coupled.Solver(blocks, model) if blocks else (on_numpy if on_cpu else on_cuda).prepare(model)
+    return iterate, model.B.dtype.itemsize * (2 if on_cpu else 6) * (n + 2 * model.measurements) + 256
 
 
 def estimate(
     problem: Problem,
     prior: Prior | None,
     noise_var: Array | None,
-    prepare: Callable[[Model], Callable[[Array, Array], Result]],
-    signal_bytes: Callable[[Model], int],
+    choose: Callable[[Model], Iteration],
     max_iter: int,
     tol: float,
     progress: Progress | None,
     textbook: bool = False,
     conditioner: Callable[..., Conditioned] = condition,
 ) -> Result:
-    """All that surrounds the iteration, which `prepare` gives: AMP's, or EP's."""
+    """All that surrounds the iteration, which `choose` gives: AMP's, or EP's."""
     xp, real = problem.xp, real_dtype(problem.dtype)
     m, n = problem.A.shape
     law = None if prior is None else check_prior(prior).mixture(n)
@@ -104,7 +111,7 @@ def estimate(
         max_iter=max_iter,
         period=math.gcd(max_iter, 4),
     )
-    iterate = prepare(model)
+    iterate, signal_bytes = choose(model)
 
     def solve(y: Array, rows: slice) -> Result:
         energy = energies(y)
@@ -118,12 +125,7 @@ def estimate(
         result = _in_units(iterate(b, table), unit, system.norms, law)
         return replace(result, noise_var=given) if given is not None or textbook else result
 
-    return problem.run(solve, signal_bytes(model), progress)
-
-
-def _signal_bytes(model: Model) -> int:
-    entry_bytes = model.B.dtype.itemsize * (2 if namespace(model.gains) is np else 6)
-    return entry_bytes * (model.B.shape[1] + 2 * model.measurements) + 256
+    return problem.run(solve, signal_bytes, progress)
 
 
 def _unit_prior(law: Mixture | None, system: Conditioned) -> tuple[Mixture, float]:

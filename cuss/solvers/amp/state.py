@@ -1,11 +1,16 @@
 """What the NumPy and CUDA forms of AMP agree on: the model, and the numbers that each signal carries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cuss.device import Array
 from cuss.matrices.operator import Operator
 from cuss.priors.mixture import Mixture
+from cuss.solvers.result import Result
+
+Iteration = tuple[Callable[[Array, Array], Result], int]
+"""A function from `b` and the first table of `Scalars` to the result, and the bytes it holds for a signal."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """`cuss.ep`: checks the size and chooses the iteration. Units and learning start as they do for `amp`."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cuss.device import Array, namespace
 from cuss.priors.models import Prior
 from cuss.solvers.amp.solver import estimate
-from cuss.solvers.amp.state import Model
+from cuss.solvers.amp.state import Iteration, Model
 from cuss.solvers.ep import batched, resident
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
@@ -50,23 +48,20 @@ def ep(
     """
     problem = Problem.check(A, y, device)
     m, n = problem.A.shape
-    if m * n * min(m, n) > MOST_WORK or m * n > MOST_ENTRIES:
+    if not affordable(m, n):
         raise ValueError(
             f"A has shape ({m}, {n}); ep needs m n min(m, n) of at most 2^28, as for 512 x 1024, "
             "and m n of at most 2^22, so use amp"
         )
-    return estimate(problem, prior, noise_var, _prepare, _signal_bytes, max_iter, tol, progress)
+    return estimate(problem, prior, noise_var, iteration, max_iter, tol, progress)
 
 
-def _prepare(model: Model) -> Callable[[Array, Array], Result]:
-    return resident.prepare(model) if _is_resident(model) else batched.prepare(model)
+def affordable(m: int, n: int) -> bool:
+    return m * n * min(m, n) <= MOST_WORK and m * n <= MOST_ENTRIES
 
 
-def _signal_bytes(model: Model) -> int:
-    n, size = model.B.shape[1], model.B.dtype.itemsize
-    vectors = 4 * n + 4 * model.measurements + 64
-    return size * (vectors if _is_resident(model) else vectors + batched.working_entries(model))
-
-
-def _is_resident(model: Model) -> bool:
-    return namespace(model.gains) is not np and resident.fits(model)
+def iteration(model: Model) -> Iteration:
+    size, vectors = model.B.dtype.itemsize, 4 * model.B.shape[1] + 4 * model.measurements + 64
+    if namespace(model.gains) is not np and resident.fits(model):
+        return resident.prepare(model), size * vectors
+    return batched.prepare(model), size * (vectors + batched.working_entries(model))
