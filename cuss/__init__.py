@@ -1,4 +1,4 @@
-"""Compressed sensing on the GPU, and with NumPy where there is none."""
+"""Compressed sensing on the GPU, and on the CPU's vector units where there is none."""
 
 import importlib
 from types import ModuleType
@@ -6,6 +6,7 @@ from types import ModuleType
 from cuss import matrices, metrics, priors, theory
 from cuss.io import load, save
 from cuss.matrices import measure
+from cuss.matrices.operator import prepare
 from cuss.solvers import (
     Result,
     Status,
@@ -38,6 +39,7 @@ __all__ = [
     "measure",
     "metrics",
     "mmse_on_support",
+    "prepare",
     "priors",
     "save",
     "theory",

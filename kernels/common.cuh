@@ -1,4 +1,5 @@
 // Arithmetic that reads the same for real and complex numbers, in single and double precision.
+// On the CPU a number may be a whole SIMD register (cpu/pack.h), so shared code selects where it would branch.
 
 template <class R>
 struct alignas(2 * sizeof(R)) Complex {
@@ -48,13 +49,23 @@ template <class T>
 __device__ Real<T> abs2(T a) { return inner(a, a); }
 
 // sum + a b, ordered so that every product fuses with an addition.
-template <class R>
-__device__ R multiply_add(R a, R b, R sum) { return sum + a * b; }
+template <class A, class B, class R>
+__device__ R multiply_add(A a, B b, R sum) { return sum + a * b; }
 
-template <class R>
-__device__ Complex<R> multiply_add(Complex<R> a, Complex<R> b, Complex<R> sum) {
+template <class A, class B, class R>
+__device__ Complex<R> multiply_add(Complex<A> a, Complex<B> b, Complex<R> sum) {
   return {sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
 }
+
+template <class T>
+__device__ T select(bool first, T a, T b) { return first ? a : b; }
+
+// Whether a comparison holds for some signal. On the GPU a number belongs to one.
+__device__ inline bool any_of(bool holds) { return holds; }
+
+// What comparing two R gives.
+template <class R>
+using Flag = decltype(R() < R());
 
 // In single precision these take one or two hardware instructions, and lose two or three bits.
 __device__ inline float fast_exp(float a) { return __expf(a); }
@@ -67,4 +78,6 @@ __device__ inline double reciprocal(double a) { return 1.0 / a; }
 // The values of cuss.Status.
 enum Status : signed char { RUNNING = -1, CONVERGED = 0, MAX_ITER = 1, DIVERGED = 2, STALLED = 3 };
 
+#ifndef __cpu__
 __device__ inline long long global_thread() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
+#endif

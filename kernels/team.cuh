@@ -1,6 +1,7 @@
 // A team is the threads that work on one signal. Code written against `rank`, `size`, `sync`, `sum` and
 // `largest` serves a few lanes of a warp, for short signals, and a whole block, for long ones.
 // Every member receives the same bits from a reduction, so a team may branch on the result.
+// `counted(j, term)` is entry j's term of a sum. It matters to the CPU's teams, which may pad a signal.
 
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
@@ -24,6 +25,9 @@ struct Lanes {
   __device__ void sync() const { __syncwarp(mask); }
 
   template <class R>
+  __device__ R counted(int, R term) const { return term; }
+
+  template <class R>
   __device__ R sum(R value) const {
 #pragma unroll
     for (int step = per_warp; step < 32; step *= 2) value += __shfl_xor_sync(mask, value, step);
@@ -45,6 +49,9 @@ struct Block {
   __device__ Block() : rank(threadIdx.x), size(blockDim.x) {}
 
   __device__ void sync() const { __syncthreads(); }
+
+  template <class R>
+  __device__ R counted(int, R term) const { return term; }
 
   template <class R>
   __device__ R sum(R value) const {

@@ -1,12 +1,17 @@
 import importlib
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
+from cuss.device import compiler
 from cuss.device.backend import cuda_problem
 from tests.gpu_stand_in import missing_requirement
+
+# Builds stay out of the user's own cache, and last from run to run.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).resolve().parents[1] / ".cache")
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings
@@ -37,8 +42,10 @@ sys.meta_path.append(_SkipIfAbsent)
 def pytest_itemcollected(item):
     """Marks the tests that run on a real GPU where there is one, for `pytest -m gpu`."""
     fixtures = getattr(item, "fixturenames", ())
-    device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
-    if ("cuda" in fixtures or device == "cuda") and "emulator" not in fixtures:
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    if (
+        "cuda" in fixtures or "cuda" in (given.get("device"), given.get("kernels"))
+    ) and "emulator" not in fixtures:
         item.add_marker("gpu")
 
 
@@ -54,11 +61,34 @@ def _cpu_by_default(monkeypatch):
     monkeypatch.setenv("CUSS_DEVICE", "cpu")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(autouse=True)
+def _no_silent_fallback():
+    """A kernel that fails to build must not pass its tests on NumPy."""
+    usual = compiler.current()
+    usable = not usual.problem
+    yield
+    if usable and (problem := usual.problem):
+        usual.problem = None
+        pytest.fail(problem)
+
+
+@pytest.fixture(params=["numpy", "cpu", "cuda"])
 def device(request):
     """Runs a test once for each value of `device=`."""
+    return _available(request)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def kernels(request):
+    """Each `device=` that runs kernels, for a test that compares them with "numpy"."""
+    return _available(request)
+
+
+def _available(request):
     if request.param == "cuda":
         request.getfixturevalue("cuda")
+    if request.param == "cpu" and (problem := compiler.current().problem):
+        pytest.skip(problem)
     return request.param
 
 

@@ -1,4 +1,4 @@
-"""Where arrays live and code runs: NumPy on the host, or CuPy on a CUDA device."""
+"""Where arrays live and code runs: NumPy and compiled kernels on the host, or CuPy on a CUDA device."""
 
 from cuss.device.arrays import (
     Array,
@@ -12,12 +12,14 @@ from cuss.device.arrays import (
     to_backend,
     to_host,
 )
-from cuss.device.backend import Backend, cuda_problem, free_bytes, select
+from cuss.device.backend import Backend, cuda_problem, free_bytes, resolve, select
+from cuss.device.cpu import Compiled
 from cuss.device.launch import Kernel, multiprocessors, shared_memory_limit
 
 __all__ = [
     "Array",
     "Backend",
+    "Compiled",
     "Kernel",
     "as_array",
     "cuda_problem",
@@ -29,6 +31,7 @@ __all__ = [
     "namespace",
     "parts_of",
     "real_dtype",
+    "resolve",
     "select",
     "shared_memory_limit",
     "to_backend",

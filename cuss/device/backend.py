@@ -1,7 +1,9 @@
-"""The choice between NumPy and CuPy."""
+"""The choice between the GPU, the compiled kernels of the CPU, and NumPy."""
 
 import functools
+import importlib
 import os
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,25 +11,33 @@ import numpy as np
 Backend: TypeAlias = Any
 """The module `numpy` or the module `cupy`; by custom a variable of this type is called `xp`."""
 
-DEVICES = ("auto", "cuda", "cpu")
+DEVICES = ("auto", "cuda", "cpu", "numpy")
 
 
-def select(device: str | None = None) -> Backend:
-    """Return the array module for `device`, which defaults to `CUSS_DEVICE` and then to "auto".
+def resolve(device: str | None = None) -> str:
+    """`device` as "cuda", "cpu" or "numpy". It defaults to `CUSS_DEVICE`, and then to "auto".
 
-    "auto" is CuPy where a GPU works and NumPy elsewhere. "cuda" never falls back.
+    "auto" is "cuda" where a GPU works and "cpu" elsewhere. "cuda" never falls back. "cpu" leaves to NumPy
+    what `Kernel.on_cpu` cannot build.
     """
     name = "device"
     if device is None:
         name, device = "CUSS_DEVICE", os.environ.get("CUSS_DEVICE") or "auto"
     if device not in DEVICES:
-        raise ValueError(f"{name} is {device!r}; it must be 'auto', 'cuda' or 'cpu'")
-    if device == "cpu":
-        return np
+        raise ValueError(f"{name} is {device!r}; it must be 'auto', 'cuda', 'cpu' or 'numpy'")
+    if device in ("cpu", "numpy"):
+        return device
     if problem := cuda_problem():
         if device == "auto":
-            return np
+            return "cpu"
         raise ValueError(f"{name} is 'cuda', but {problem}")
+    return "cuda"
+
+
+def select(device: str | None = None) -> Backend:
+    """The array module for `device`: CuPy on the GPU, and else NumPy."""
+    if resolve(device) != "cuda":
+        return np
     import cupy
 
     return cupy
@@ -35,13 +45,23 @@ def select(device: str | None = None) -> Backend:
 
 def cuda_problem() -> str | None:
     """Say in one line why the GPU cannot be used, or return None if it can."""
+    if problem := None if sys.modules.get("cupy") else _import_problem(tuple(sys.path)):
+        return problem
+    import cupy
+
+    return _probe(cupy)
+
+
+@functools.cache
+def _import_problem(path: tuple[str, ...]) -> str | None:
+    """Python would search `path` again for every call, which takes longer than a small problem."""
     try:
-        import cupy
+        importlib.import_module("cupy")
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return "CuPy is not installed: install cuss with the extra [cuda13] or [cuda12]"
         return f"CuPy is installed and fails to import ({_one_line(error)})"
-    return _probe(cupy)
+    return None
 
 
 def free_bytes(cupy: Backend) -> int:

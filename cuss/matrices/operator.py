@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cuss.device import Array, Backend, checks, is_sparse, like, namespace, select, to_backend
+from cuss.matrices.prepared import Prepared
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,8 +83,30 @@ def by_parts(product: Callable[[Array], Array], dtype: np.dtype) -> Callable[[Ar
     return product if dtype.kind == "c" else split
 
 
+def prepare(A: Any) -> Prepared:
+    """A snapshot of `A` for a stream of signals, which then pays once for all that depends on `A` alone.
+
+    Every solver takes the result in the place of `A`, and gives the same answers. `A` is checked and copied
+    now. The first call of a solver adds its decomposition and its copy on the device, and later calls reuse
+    them. An operator has no entries to copy, so what it computes must not change.
+
+    >>> A = cuss.prepare(matrix)
+    >>> results = [cuss.amp(A, y) for y in stream]
+    """
+    if isinstance(A, Prepared):
+        return A
+    matrix = check_map("A", A)
+    if not isinstance(matrix, Operator):
+        matrix = matrix.copy("K") if isinstance(matrix, np.ndarray) else matrix.copy()
+    if isinstance(matrix, np.ndarray):
+        matrix.flags.writeable = False
+    return Prepared(matrix)
+
+
 def check_map(name: str, A: Any) -> Array | Operator:
     """A user's matrix as `checks.matrix` gives it, or their `LinearOperator` as an `Operator`."""
+    if isinstance(A, Prepared):
+        return A.matrix
     if isinstance(A, Operator):
         return A
     if not hasattr(A, "matvec"):

@@ -1,21 +1,33 @@
 """What all solvers share: checking `A` and `y`, splitting the batch, and assembling the `Result`."""
 
 import contextlib
-import functools
 import inspect
 import math
-import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from cuss.device import Array, Backend, checks, free_bytes, is_sparse, like, namespace, select, to_backend
+from cuss.device import (
+    Array,
+    Backend,
+    Compiled,
+    Kernel,
+    checks,
+    free_bytes,
+    is_sparse,
+    like,
+    namespace,
+    resolve,
+    select,
+    to_backend,
+)
+from cuss.device.threads import cores, mapper, one_blas_thread
 from cuss.matrices.blocks import BlockOperator
 from cuss.matrices.operator import Operator, check_map
+from cuss.matrices.prepared import Part, Prepared
 from cuss.solvers.result import Result
 
 Progress: TypeAlias = Callable[[int], object]
@@ -29,6 +41,7 @@ Antennas: TypeAlias = Annotated[Any, "(..., m, antennas)"]
 
 HOST_BYTES = 512 << 20
 DEVICE_BYTES = 768 << 20
+FILL_BYTES = 32 << 20
 _LEAST_BYTES_PER_THREAD = 2 << 20
 _FEW = 256
 _SMALL_OPERATOR = 1 << 20
@@ -52,38 +65,54 @@ class Problem:
     batch_shape: tuple[int, ...]
     template: Array
     """The user's own `y`, whose type and place the results take."""
+    device: str
+    """One of "cuda", "cpu" or "numpy"."""
+    prepared: Prepared
+    """The user's own, or else one that lasts for this call."""
 
     @classmethod
     def check(
         cls, A: Array, y: Array, device: str | None, matrix_name: str = "A", operators: bool = False
     ) -> "Problem":
-        xp = select(device)
-        A = check_map(matrix_name, A)
-        if isinstance(A, Operator) and not operators:
-            raise ValueError(f"{matrix_name} is an operator; this method needs the entries of a matrix")
+        device, prepared = resolve(device), _prepared(matrix_name, A, operators)
+        A = prepared.matrix
         if (
             isinstance(A, Operator)
             and not isinstance(A, BlockOperator)
             and math.prod(A.shape) <= _SMALL_OPERATOR
         ):
-            A = A.toarray()
+            A = prepared.part("entries", A.toarray)
         m = A.shape[0]
         signals = checks.batch("y", y, m, f"{matrix_name} has {m} rows")
         checks.finite("y", signals)
-        return cls(A, signals.reshape(-1, m), checks.working_type(A, signals), xp, signals.shape[:-1], y)
+        dtype = checks.working_type(A, signals)
+        return cls(A, signals.reshape(-1, m), dtype, select(device), signals.shape[:-1], y, device, prepared)
 
     @classmethod
     def check_antennas(cls, A: Array, y: Array, device: str | None) -> "Problem":
         """For `y` of shape `(..., m, antennas)`. A signal is then a trial, with all its antennas."""
-        xp = select(device)
-        A, trials = checks.matrix("A", A), checks.numeric("y", y)
+        device, prepared = resolve(device), _prepared("A", A, operators=False)
+        A, trials = prepared.matrix, checks.numeric("y", y)
         trials = trials.toarray() if is_sparse(trials) else trials
         m, shape = A.shape[0], trials.shape
         if shape[-2:-1] != (m,) or shape[-1] == 0:
             hint = " (antennas come last)" if shape[-1:] == (m,) else ""
             raise ValueError(f"y has shape {shape}; A has {m} rows, so it must be (..., {m}, antennas){hint}")
         checks.finite("y", trials)
-        return cls(A, trials.reshape(-1, *shape[-2:]), checks.working_type(A, trials), xp, shape[:-2], y)
+        trials, dtype = trials.reshape(-1, *shape[-2:]), checks.working_type(A, trials)
+        return cls(A, trials, dtype, select(device), shape[:-2], y, device, prepared)
+
+    def once(self, name: Hashable, build: Callable[[], Part], variant: Hashable = None) -> Part:
+        """`build()`, which may depend on `A`, the type, the device and `variant`, but never on `y`.
+
+        A prepared matrix keeps it for later calls, perhaps from other threads, so it must not be changed.
+        """
+        place = self.device if self.xp is np else (self.xp, self.xp.cuda.Device().id)
+        return self.prepared.part((name, self.dtype, place), build, variant)
+
+    def compiled(self, kernel: Kernel) -> Compiled | None:
+        """The kernel's CPU build, or None if the work is for the GPU or for NumPy."""
+        return kernel.on_cpu() if self.device == "cpu" else None
 
     def per_signal(self, name: str, values: Any) -> np.ndarray:
         """A non-negative parameter, given once or for each signal, as a host array `(signals,)`."""
@@ -101,7 +130,7 @@ class Problem:
         are left asleep for a small matrix and a large batch.
         """
         if self.xp is np and min(self.A.shape) < _FEW < len(self.y):
-            return _one_blas_thread()
+            return one_blas_thread()
         return contextlib.nullcontext()
 
     def run(self, solve: Solve, bytes_per_signal: int, progress: Progress | None = None) -> Result:
@@ -133,10 +162,29 @@ class Problem:
                         joined[name] = home.empty((count, *values.shape[1:]), values.dtype)
                 joined[name][rows] = to_backend(values, home)
 
-        with _mapper(threads) as map_over:
+        with mapper(threads) as map_over:
             for rows, _ in zip(pieces, map_over(work, pieces), strict=True):
                 if progress:
                     progress(rows.stop - rows.start)
+        return self._shaped(joined)
+
+    def fill(
+        self, out: Result, solve: Callable[[np.ndarray, slice, Result], None], bytes_per_signal: int
+    ) -> Result:
+        """`run` for a CPU kernel that spreads a batch over the cores and reports its progress by itself.
+
+        `out` has empty host arrays for the whole batch, and `solve(y, rows, out[rows])` fills them.
+        `bytes_per_signal` is what it holds besides.
+        """
+        arrays, count = dict(_arrays(out)), len(self.y)
+        step = max(1, FILL_BYTES // (bytes_per_signal + self.y[:1].size * self.dtype.itemsize + 1))
+        for first in range(0, count, step):
+            rows = slice(first, min(first + step, count))
+            piece = out if count <= step else Result(**{name: a[rows] for name, a in arrays.items()})
+            solve(to_backend(self.y[rows], np, self.dtype), rows, piece)
+        return self._shaped(arrays)
+
+    def _shaped(self, joined: dict[str, Array]) -> Result:
         shaped = {name: a.reshape(self.batch_shape + a.shape[1:]) for name, a in joined.items()}
         return Result(**{name: like(a, self.template) for name, a in shaped.items()})
 
@@ -149,45 +197,19 @@ class Problem:
             alone = isinstance(self.A, Operator) and not isinstance(self.A, BlockOperator)
             room = HOST_BYTES
             threads = max(1, min(count, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal))
-            threads = 1 if alone or threads == 1 else min(threads, _cores())
+            threads = 1 if alone or threads == 1 else min(threads, cores())
         else:
             room, threads = max(1, min(DEVICE_BYTES, free_bytes(self.xp) // 2)), 1
         parts = max(1, min(count, threads * math.ceil(total / room)))
         return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)], threads
 
 
-def _arrays(result: Result) -> Iterator[tuple[str, Array]]:
-    for field in fields(result):
-        if (values := getattr(result, field.name)) is not None:
-            yield field.name, values
+def _prepared(name: str, A: Array, operators: bool) -> Prepared:
+    prepared = A if isinstance(A, Prepared) else Prepared(check_map(name, A))
+    if isinstance(prepared.matrix, Operator) and not operators:
+        raise ValueError(f"{name} is an operator; this method needs the entries of a matrix")
+    return prepared
 
 
-@contextlib.contextmanager
-def _mapper(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` over threads. BLAS is held to one thread meanwhile, or the two would fight for the cores."""
-    if threads == 1:
-        yield map
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        with _one_blas_thread():
-            yield pool.map
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _one_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    return _blas().limit(limits=1, user_api="blas")
-
-
-def _cores() -> int:
-    """As many threads as BLAS may use, so that OMP_NUM_THREADS and a cluster's limits hold for us too."""
-    libraries = _blas().select(user_api="blas").info()
-    return min((library["num_threads"] for library in libraries), default=os.cpu_count() or 1)
+def _arrays(result: Result) -> list[tuple[str, Array]]:
+    return [(name, values) for name, values in vars(result).items() if values is not None]

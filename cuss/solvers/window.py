@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cuss.device import Array, is_sparse, real_dtype
+from cuss.device.threads import stop_if_cancelled
 from cuss.matrices.operator import Operator
 
 State = TypeVar("State", bound=Any)
@@ -48,6 +49,7 @@ def drain(
     state = start(slice(0, started))
     running = np.ones(started, bool)
     while len(running):
+        stop_if_cancelled()
         state, running = advance(state)
         free = np.flatnonzero(~running)
         refilled = free[: count - started]

@@ -73,6 +73,7 @@ def test_a_batch_that_outgrows_memory_is_split(solve, device, monkeypatch):
     whole, finished = solve(A, Y, device=device), []
     monkeypatch.setattr(problem, "HOST_BYTES", 1)
     monkeypatch.setattr(problem, "DEVICE_BYTES", 1)
+    monkeypatch.setattr(problem, "FILL_BYTES", 1)
     pieces = solve(A, select(device).asarray(Y), device=device, progress=finished.append)
     assert finished == [1] * 6
     np.testing.assert_allclose(to_host(pieces.x), whole.x, atol=1e-6)
@@ -80,13 +81,14 @@ def test_a_batch_that_outgrows_memory_is_split(solve, device, monkeypatch):
 
 def test_threads_give_the_same_answer(solve, monkeypatch):
     whole = solve(A, Y)
-    monkeypatch.setattr(problem, "_cores", lambda: 3)
+    monkeypatch.setattr(problem, "cores", lambda: 3)
     monkeypatch.setattr(problem, "_LEAST_BYTES_PER_THREAD", 1)
     np.testing.assert_allclose(solve(A, Y).x, whole.x, atol=1e-6)
 
 
 def test_memory_does_not_grow_with_the_batch(solve, monkeypatch):
     monkeypatch.setattr(problem, "HOST_BYTES", 1 << 20)
+    monkeypatch.setattr(problem, "FILL_BYTES", 1 << 17)
     extra = []
     for count in (3000, 12_000):
         y = np.tile(Y, (count // 6, 1))
