@@ -1,5 +1,6 @@
 """Moving arrays between NumPy, CuPy and torch. Nothing here imports CuPy or torch before the user has."""
 
+import functools
 import importlib
 import sys
 from typing import Any, TypeAlias
@@ -28,9 +29,12 @@ def fft_module(array: Array) -> Any:
 
 
 def is_sparse(array: Array) -> bool:
+    if type(array) is np.ndarray:
+        return False
     return _is_sparse_in("scipy.sparse", array) or _is_sparse_in("cupyx.scipy.sparse", array)
 
 
+@functools.cache
 def real_dtype(dtype: np.dtype) -> np.dtype:
     """The real type of the same precision: float32 for complex64."""
     return np.finfo(dtype).dtype
@@ -56,7 +60,7 @@ def _gpu_of(array: Array) -> Any:
 
 
 def _view(array: Array) -> Array:
-    if is_sparse(array) or namespace(array) is not np:
+    if type(array) is np.ndarray or is_sparse(array) or namespace(array) is not np:
         return array
     if not _is_instance(array, "torch", "Tensor"):
         return np.asarray(array)
@@ -80,6 +84,8 @@ def to_host(array: Array) -> Array:
 
 def to_backend(array: Array, xp: Backend, dtype: DTypeLike | None = None) -> Array:
     """A C-contiguous array, or a CSR matrix, on `xp`. It shares memory with `array` if that is one."""
+    if xp is np and type(array) is np.ndarray:
+        return np.asarray(array, dtype, order="C")
     array = to_host(array) if xp is np else as_array(array)
     if not is_sparse(array):
         return xp.asarray(array, dtype=dtype, order="C")
@@ -100,6 +106,8 @@ def home(array: Array) -> Backend:
 
 def like(array: Array, template: Array) -> Array:
     """Give a result the type and place of the user's `template`."""
+    if type(template) is np.ndarray:
+        return to_backend(array, np)
     if (xp := namespace(template)) is not np:
         with _gpu_of(template):
             return to_backend(array, xp)

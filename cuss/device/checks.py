@@ -1,5 +1,6 @@
 """Checks of users' arguments. Each refusal names the argument, what it was, and what is needed."""
 
+import functools
 import math
 import numbers
 from typing import Annotated, Any, TypeAlias
@@ -17,7 +18,8 @@ _SCAN_SIZE = 1 << 22
 
 
 def integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+    whole = type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
+    if not whole or not least <= int(value) <= most:
         raise ValueError(f"{name} is {value!r}; it must be a whole number, {_span(least, most)}")
     return int(value)
 
@@ -41,6 +43,8 @@ def shape(value: Any) -> tuple[int, ...]:
 
 def reals(name: str, values: Any, least: float = 0, most: float = math.inf) -> np.ndarray:
     """A float64 host copy of one or many finite real numbers within the bounds."""
+    if _is_plain(values, least, most):
+        return np.array(values, np.float64)
     array = to_host(numeric(name, values))
     if array.dtype.kind == "c":
         raise ValueError(f"{name} is complex; it must be real")
@@ -52,10 +56,17 @@ def reals(name: str, values: Any, least: float = 0, most: float = math.inf) -> n
 
 
 def real(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    if _is_plain(value, least, most):
+        return float(value)
     array = reals(name, value, least, most)
     if array.size != 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be one number")
     return array.item()
+
+
+def _is_plain(value: Any, least: float, most: float) -> bool:
+    """The usual case, which skips NumPy: a small problem is solved in the time of a few array operations."""
+    return isinstance(value, float | int) and least <= value <= most and abs(value) < 2**63
 
 
 def float_type(dtype: DTypeLike) -> np.dtype:
@@ -69,6 +80,8 @@ def float_type(dtype: DTypeLike) -> np.dtype:
 
 def numeric(name: str, value: Any) -> Array:
     """`value` as an array or sparse matrix of numbers, left where it is."""
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; every entry needs a value")
     try:
@@ -122,7 +135,11 @@ def batch(name: str, value: Any, length: int, reason: str) -> Array:
 
 def working_type(*arrays: Array) -> np.dtype:
     """The type to compute in: the wider of the inputs', with integers and booleans as float64."""
-    types = [array.dtype for array in arrays]
+    return _working_type(*[array.dtype for array in arrays])
+
+
+@functools.cache
+def _working_type(*types: np.dtype) -> np.dtype:
     single = all(t.kind in "fc" and np.finfo(t).bits <= 32 for t in types)
     if any(t.kind == "c" for t in types):
         return np.dtype(np.complex64 if single else np.complex128)

@@ -91,7 +91,8 @@ def compiled(file: str, name: str, template: tuple[str, ...]) -> Compiled | None
 def _compiled(
     toolchain: compiler.Compiler, file: str, name: str, template: tuple[str, ...]
 ) -> Compiled | None:
-    code = uncommented(source(file))
+    # NVRTC's way to ask for unrolling is not g++'s.
+    code = uncommented(source(file)).replace("#pragma unroll\n", "#pragma GCC unroll 16\n")
     parameters = declared(code, name, template)
     kernel = f"{name}<{', '.join(template)}>" if template else name
     entry = _ENTRY.format(

@@ -117,6 +117,8 @@ class Problem:
     def per_signal(self, name: str, values: Any) -> np.ndarray:
         """A non-negative parameter, given once or for each signal, as a host array `(signals,)`."""
         array = checks.reals(name, values)
+        if array.ndim == 0:  # as `broadcast_to` would, in a fifth of its time
+            return np.ndarray(len(self.y), array.dtype, array, strides=(0,))
         try:
             return np.broadcast_to(array, self.batch_shape).reshape(-1)
         except ValueError:
@@ -185,8 +187,9 @@ class Problem:
         return self._shaped(arrays)
 
     def _shaped(self, joined: dict[str, Array]) -> Result:
-        shaped = {name: a.reshape(self.batch_shape + a.shape[1:]) for name, a in joined.items()}
-        return Result(**{name: like(a, self.template) for name, a in shaped.items()})
+        if len(self.batch_shape) != 1:
+            joined = {name: a.reshape(self.batch_shape + a.shape[1:]) for name, a in joined.items()}
+        return Result(**{name: like(a, self.template) for name, a in joined.items()})
 
     def _split(self, bytes_per_signal: int) -> tuple[list[slice], int]:
         """Even pieces of the batch, and the number of threads to give them to."""
