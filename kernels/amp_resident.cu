@@ -7,6 +7,7 @@
 // and then for each warp the vectors x, damped, b, s and B x of its teams, interleaved.
 
 #include "amp.cuh"
+#include "team.cuh"
 
 template <class T, int STRIDE>
 struct Strided {
@@ -54,12 +55,13 @@ __global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256, 1)
     amp_resident(const T* matrix, const T* measured, Real<T>* table, int signals, int* queue, T* estimate,
                  Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
                  const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns,
-                 int group_size, Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
-                 bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
+                 int group_size, Real<T> group_log_odds, Real<T> least_squares_gain, Real<T> undamped_stalls,
+                 bool orthogonal, bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter,
+                 int period) {
   using R = Real<T>;
   using Vector = Strided<T, Lanes<TEAM>::per_warp>;
   const Model<R> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
-                       least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution, max_iter, period};
+                       least_squares_gain, undamped_stalls, orthogonal, learn_noise, textbook, tol, resolution};
   const Lanes<TEAM> team;
   const int padded_rows = (rows + TEAM - 1) / TEAM * TEAM, padded_n = (n + TEAM - 1) / TEAM * TEAM;
   const int stride = padded_n + 1;
@@ -99,8 +101,9 @@ __global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256, 1)
     multiply<false>(team, B, stride, padded_rows, n, x, product);
     const bool blown_up = update_measurements<T>(team, model, state, iteration == 1, b, product, s);
     multiply<true>(team, B, stride, padded_n, rows, s, x);
-    const Status outcome = update_entries<T>(team, model, state, iteration, blown_up, x, x, damped,
-                                             variance + signal * n, activity + signal * n);
+    const R judged = update_entries<T>(team, model, state, iteration % period == 0, blown_up, x, x, damped,
+                                       variance + signal * n, activity + signal * n);
+    const Status outcome = within_limit(judged, iteration, max_iter);
     if (outcome != RUNNING) {
       team.sync();  // with groups, other lanes wrote these entries
       for (int j = team.rank; j < n; j += TEAM) estimate[signal * n + j] = x[j];

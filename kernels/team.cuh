@@ -1,7 +1,8 @@
 // A team is the threads that work on one signal. Code written against `rank`, `size`, `sync`, `sum` and
 // `largest` serves a few lanes of a warp, for short signals, and a whole block, for long ones.
 // Every member receives the same bits from a reduction, so a team may branch on the result.
-// `counted(j, term)` is entry j's term of a sum. It matters to the CPU's teams, which may pad a signal.
+// A loop over n entries runs to `extent(n)`, and `counted(j, term)` is entry j's term of a sum. Those two
+// matter only on the CPU, where a team may pad its signal (cpu/team.h).
 
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
@@ -23,6 +24,7 @@ struct Lanes {
   }
 
   __device__ void sync() const { __syncwarp(mask); }
+  __device__ int extent(int length) const { return length; }
 
   template <class R>
   __device__ R counted(int, R term) const { return term; }
@@ -49,6 +51,7 @@ struct Block {
   __device__ Block() : rank(threadIdx.x), size(blockDim.x) {}
 
   __device__ void sync() const { __syncthreads(); }
+  __device__ int extent(int length) const { return length; }
 
   template <class R>
   __device__ R counted(int, R term) const { return term; }

@@ -135,17 +135,24 @@ class Problem:
             return one_blas_thread()
         return contextlib.nullcontext()
 
-    def run(self, solve: Solve, bytes_per_signal: int, progress: Progress | None = None) -> Result:
+    def run(
+        self,
+        solve: Solve,
+        bytes_per_signal: int,
+        progress: Progress | None = None,
+        sizes: range | None = None,
+    ) -> Result:
         """Call `solve` on pieces of the batch that fit in memory, and join what it returns.
 
         `bytes_per_signal` is all that `solve` holds for a signal, its results included. On the CPU the
-        pieces are spread over the cores. An empty batch is one empty piece.
+        pieces are spread over the cores, and `sizes` says how many signals suit one.
+        An empty batch is one empty piece.
         """
         count = len(self.y)
         home = namespace(self.y)
         joined: dict[str, Array] = {}
         lock = threading.Lock()
-        pieces, threads = self._split(bytes_per_signal)
+        pieces, threads = self._split(bytes_per_signal, sizes or range(1, count + 2))
 
         # Once glibc has freed a block this large, it keeps the temporary arrays of an iteration for the next
         # one. Otherwise it returns them to the system, and a third of the time goes on page faults.
@@ -191,7 +198,7 @@ class Problem:
             joined = {name: a.reshape(self.batch_shape + a.shape[1:]) for name, a in joined.items()}
         return Result(**{name: like(a, self.template) for name, a in joined.items()})
 
-    def _split(self, bytes_per_signal: int) -> tuple[list[slice], int]:
+    def _split(self, bytes_per_signal: int, sizes: range) -> tuple[list[slice], int]:
         """Even pieces of the batch, and the number of threads to give them to."""
         count = len(self.y)
         total = count * bytes_per_signal
@@ -199,11 +206,14 @@ class Problem:
             # A user's operator may not be safe in threads.
             alone = isinstance(self.A, Operator) and not isinstance(self.A, BlockOperator)
             room = HOST_BYTES
-            threads = max(1, min(count, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal))
+            threads = max(
+                1, min(count // sizes.start, total // _LEAST_BYTES_PER_THREAD, room // bytes_per_signal)
+            )
             threads = 1 if alone or threads == 1 else min(threads, cores())
         else:
             room, threads = max(1, min(DEVICE_BYTES, free_bytes(self.xp) // 2)), 1
-        parts = max(1, min(count, threads * math.ceil(total / room)))
+        rounds = math.ceil(max(total / room, count / (threads * sizes.stop)))
+        parts = max(1, min(count, threads * rounds))
         return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)], threads
 
 

@@ -10,6 +10,7 @@ struct Across {
   void sync() const {}
   template <class R> R sum(R value) const { return value; }
   template <class R> R largest(R value) const { return value; }
+  int extent(int length) const { return length; }
   template <class R> R counted(int, R value) const { return value; }
 };
 
@@ -61,29 +62,69 @@ struct Along {
   Pack<R> sum(Pack<R> value) const { return sum_of_lanes(value); }
   Pack<R> largest(Pack<R> value) const { return largest_of_lanes(value); }
 
+  int extent(int) const { return steps; }
+
   // `value`, with 0 for the padding.
   Pack<R> counted(int step, Pack<R> value) const { return step < full_steps ? value : select(in_last_group, value, 0); }
 
+  // A signal's entries where they lie, as a vector of packs.
+  template <class T>
+  struct View {
+    const Along& team;
+    T* entries;
+    using Value = Wide<decltype(conjugate(*entries))>;
+
+    struct Place {
+      const Along& team;
+      T* entries;
+      int step;
+
+      __device__ operator Value() const {
+        if (__builtin_expect(step < team.side_by_side(), true)) return load_lanes(entries + step * LANES<R>);
+        return team.gather(entries, step);
+      }
+      __device__ void operator=(Value value) const {
+        if (__builtin_expect(step < team.side_by_side(), true)) store_lanes(entries + step * LANES<R>, value);
+        else team.scatter(value, entries, step);
+      }
+    };
+
+    Place operator[](int step) const { return {team, entries, step}; }
+    View operator+(long long offset) const { return {team, entries + offset}; }
+    explicit operator bool() const { return entries; }
+  };
+
+  template <class T>
+  View<T> view(T* entries) const { return {*this, entries}; }
+
   template <class T>
   __attribute__((noinline)) void read(const T* entries, Wide<T>* packs) const {
-    for (int step = 0; step < side_by_side(); step++) packs[step] = load_lanes(entries + step * LANES<R>);
-    for (int step = side_by_side(); step < steps; step++) packs[step] = {};
-    for_the_rest([&](int step, int lane, int entry) { set_lane(packs[step], lane, entries[entry]); });
+    for (int step = 0; step < steps; step++) packs[step] = view(entries)[step];
   }
 
   template <class T>
   __attribute__((noinline)) void write(const Wide<T>* packs, T* entries) const {
-    for (int step = 0; step < side_by_side(); step++) store_lanes(entries + step * LANES<R>, packs[step]);
-    for_the_rest([&](int step, int lane, int entry) { entries[entry] = lane_of(packs[step], lane); });
+    for (int step = 0; step < steps; step++) view(entries)[step] = packs[step];
   }
 
  private:
-  int side_by_side() const { return group == 1 ? full_steps : 0; }
+  // The lanes that hold an entry at this step, and the entry of the first. The others' follow a group apart.
+  int lanes_at(int step) const { return min(LANES<R>, length / group - step / group * LANES<R>); }
+  int first_at(int step) const { return step / group * group * LANES<R> + step % group; }
 
-  template <class Visit>
-  void for_the_rest(Visit visit) const {
-    for (int index = side_by_side() * LANES<R>; index < length / group; index++) {
-      for (int k = 0; k < group; k++) visit(index / LANES<R> * group + k, index % LANES<R>, index * group + k);
-    }
+  template <class T>
+  __attribute__((noinline)) Wide<T> gather(const T* entries, int step) const {
+    Wide<T> pack{};
+    entries += first_at(step);
+    for (int lane = 0, lanes = lanes_at(step); lane < lanes; lane++) set_lane(pack, lane, entries[lane * group]);
+    return pack;
   }
+
+  template <class T>
+  __attribute__((noinline)) void scatter(Wide<T> pack, T* entries, int step) const {
+    entries += first_at(step);
+    for (int lane = 0, lanes = lanes_at(step); lane < lanes; lane++) entries[lane * group] = lane_of(pack, lane);
+  }
+
+  int side_by_side() const { return group == 1 ? full_steps : 0; }
 };

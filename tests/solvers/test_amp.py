@@ -5,7 +5,7 @@ from scipy import sparse
 import cuss
 from cuss import Status, matrices, metrics
 from cuss.priors import BernoulliGaussian, GaussianMixture, GroupSparse
-from cuss.solvers.amp import conditioning, on_cuda
+from cuss.solvers.amp import conditioning, on_cpu, on_cuda
 from tests.solvers.awkward import AWKWARD, relative_errors
 
 PRIOR = BernoulliGaussian(0.1)
@@ -30,11 +30,11 @@ def test_defaults_recover_on_any_matrix(kind, scale):
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_kernels_recover_on_any_matrix(kind, cuda):
+def test_every_device_recovers_on_any_matrix(kind, device):
     A = AWKWARD[kind](np.random.default_rng(0), 32, 48)
     x = np.zeros(A.shape[1])
     x[[3, 17, 30]] = 1, -2, 0.5
-    result = cuss.amp(A, cuss.measure(A, x), device="cuda")
+    result = cuss.amp(A, cuss.measure(A, x), device=device)
     assert result.converged
     assert relative_errors(result.x, x) < 1e-6
 
@@ -157,27 +157,28 @@ CASES = {
 def path(request, monkeypatch):
     if request.param == "streaming":
         monkeypatch.setattr(on_cuda, "shared_memory_limit", lambda: 0)
+        monkeypatch.setattr(on_cpu, "_MOST_PRODUCT_BYTES", 0)
 
 
 @pytest.mark.parametrize(
     ("case", "dtype"), [(case, "complex128") for case in CASES] + [("learned", dtype) for dtype in DTYPES[:3]]
 )
-def test_kernels_agree_with_numpy(case, dtype, path, cuda):
+def test_kernels_agree_with_numpy(case, dtype, path, kernels):
     A, _, y = problem(35, 70, 3, dtype, 0.1, GroupSparse(5, 0.1))
-    on_cpu, on_gpu = (cuss.amp(A, y, *CASES[case], device=device) for device in ("cpu", "cuda"))
-    assert on_gpu.converged.all()
+    expected, found = (cuss.amp(A, y, *CASES[case], device=device) for device in ("numpy", kernels))
+    assert found.converged.all()
     tolerance = 2e-3 if np.finfo(dtype).bits == 32 else 1e-8
     for field in ("x", "variance", "activity", "noise_var", "iterations"):
-        np.testing.assert_allclose(getattr(on_gpu, field), getattr(on_cpu, field), tolerance, tolerance)
+        np.testing.assert_allclose(getattr(found, field), getattr(expected, field), tolerance, tolerance)
 
 
-def test_more_signals_than_teams(path, cuda, monkeypatch):
-    monkeypatch.setattr(on_cuda, "_most_threads", lambda model: 64)
+def test_more_signals_than_teams(path, kernels, monkeypatch):
+    monkeypatch.setattr(on_cuda, "most_threads", lambda model: 64)
     monkeypatch.setattr(on_cuda, "multiprocessors", lambda: 1)
     A, _, y = problem(6, 10, 50, "complex128", 0.1)
-    on_cpu, on_gpu = (cuss.amp(A, y, PRIOR, 0.1, device=device) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(on_gpu.x, on_cpu.x, atol=1e-8)
-    assert len(set(on_gpu.iterations)) > 1
+    expected, found = (cuss.amp(A, y, PRIOR, 0.1, device=device) for device in ("numpy", kernels))
+    np.testing.assert_allclose(found.x, expected.x, atol=1e-8)
+    assert len(set(found.iterations)) > 1
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "complex", "zero-one", "sparse", "uneven-rows"])

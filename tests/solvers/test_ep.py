@@ -108,16 +108,17 @@ def test_noise_and_activity_are_learned(shape):
 @pytest.mark.parametrize(
     ("case", "dtype"), [(case, "complex128") for case in CASES] + [("learned", dtype) for dtype in DTYPES[:3]]
 )
-def test_the_gpu_agrees_with_numpy(case, dtype, path, cuda, monkeypatch):
+def test_kernels_agree_with_numpy(case, dtype, path, kernels, monkeypatch):
     if path == "batched":
         monkeypatch.setattr(resident, "shared_memory_limit", lambda: 0)
+        monkeypatch.setattr(resident, "_MOST_CPU_ROWS", 0)
     A, _, y = problem(18, 70, 3, dtype, 0.1, GroupSparse(5, 0.1))
     A[:, 3] = 0
-    on_cpu, on_gpu = (ep(A, y, *CASES[case], max_iter=12, tol=0.1, device=d) for d in ("cpu", "cuda"))
+    expected, found = (ep(A, y, *CASES[case], max_iter=12, tol=0.1, device=d) for d in ("numpy", kernels))
     tolerance = 5e-3 if np.finfo(dtype).bits == 32 else 1e-8
     for field in ("x", "variance", "activity", "noise_var", "iterations", "status"):
         np.testing.assert_allclose(
-            getattr(on_gpu, field), getattr(on_cpu, field), tolerance, tolerance, False
+            getattr(found, field), getattr(expected, field), tolerance, tolerance, False
         )
 
 

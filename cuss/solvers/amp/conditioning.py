@@ -5,6 +5,7 @@ AMP needs columns of equal norm and rows that are nearly orthogonal. Scaling giv
 matrix whose spectrum is already like a Gaussian one's is used as it is.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from cuss.device import Array, Backend, is_sparse, namespace, real_dtype, to_bac
 from cuss.matrices.operator import Operator, adjoint, apply
 from cuss.metrics import energies
 from cuss.solvers.scaling import energy, normalise, times
+from cuss.solvers.window import uncopied
 
 _CHEAP_DECOMPOSITION = 1 << 30  # in m² n
 _MOST_DENSE_ENTRIES = 1 << 25
@@ -36,6 +38,18 @@ class Conditioned:
     """Takes `y` to `b`, and to the energy that lies outside the range of `A` and so is pure noise."""
     orthogonal: bool = False
     least_squares_gain: float = np.inf
+    rotation: Array | None = None
+    """`(m, rows)`: `U`, if the matrix was decomposed."""
+
+    @functools.cached_property
+    def adjoint(self) -> Array | Operator:
+        # On the CPU a conjugate copy would double what the cache must hold.
+        return adjoint(uncopied(self.B) if isinstance(self.B, np.ndarray) else self.B)
+
+    @functools.cached_property
+    def coherent(self) -> bool:
+        """Whether the matrix was decomposed, and showed nearly parallel columns."""
+        return self.rotation is not None and _is_coherent(self.B, self.gains)
 
 
 def condition(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
@@ -65,7 +79,7 @@ def normalised(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
     return _unrotated(*_unit_columns(_workable(A, xp, dtype)), xp)
 
 
-def is_coherent(B: Array, gains: Array) -> bool:
+def _is_coherent(B: Array, gains: Array) -> bool:
     """Whether a typical column, with the rows whitened, has neighbours much nearer than chance would give it.
 
     The measure is the sum of its correlations to the fourth power, which is `3 n / rows²` or less by chance.
@@ -106,7 +120,7 @@ def _rotated(A: Array, xp: Backend, dtype: np.dtype) -> Conditioned:
         b = y @ U.conj()
         return b, energies(y - b @ U.T) if rank < len(U) else xp.zeros(len(y))
 
-    return Conditioned(B, gains, norms, transform, orthogonal=True, least_squares_gain=least_squares_gain)
+    return Conditioned(B, gains, norms, transform, True, least_squares_gain, U)
 
 
 def _left_singular(A: Array) -> tuple[Array, Array]:

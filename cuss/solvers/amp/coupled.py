@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, namespace, parts_of, to_host
+from cuss.device.threads import stop_if_cancelled
 from cuss.matrices.blocks import Blocks
 from cuss.metrics import energies
 from cuss.priors.mixture import Mixture, Posterior
@@ -60,6 +61,7 @@ class Solver:
         errors, noise = self.present.sum(axis=1), first.noise
         least, least_at = np.inf, 0
         for iteration in range(1, model.max_iter + 1):
+            stop_if_cancelled()
             spread = self.variances @ errors
             precision = 1 / (noise + spread)
             residual = y - blocks.measure(x[None])[0]

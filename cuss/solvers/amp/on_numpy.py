@@ -20,7 +20,7 @@ import numpy as np
 from cuss.device import Array
 from cuss.matrices.operator import Operator, adjoint
 from cuss.priors.mixture import Posterior
-from cuss.solvers.amp.state import Model, Scalars
+from cuss.solvers.amp.state import Iterate, Model, Scalars
 from cuss.solvers.result import RUNNING, Result, Status
 from cuss.solvers.window import abs2, drain, from_planes, inner, multiply, planar, to_planes
 
@@ -40,8 +40,7 @@ class Window(NamedTuple):
     damped: np.ndarray
 
 
-def prepare(model: Model) -> Callable[[np.ndarray, np.ndarray], Result]:
-    """A function from `b` and the first table of per-signal numbers to the result."""
+def prepare(model: Model) -> Iterate:
     B = planar(model.B)
     backward = adjoint(B)
     n = model.B.shape[1]
@@ -83,7 +82,7 @@ def _iteration(
     model: Model, B: Array, backward: Array, window: Window, state: Scalars
 ) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
     """Advance every signal once. The last value gives the signals' status, for when it is wanted."""
-    s_weight, x_weight, t_weight = (1, 1, 1) if model.textbook else _damping(state.stalls)
+    s_weight, x_weight, t_weight = _damping(model, state.stalls)
     residual = window.b - multiply(B, window.x)
     if model.textbook:
         r = multiply(backward, _update_textbook(model, window, state, residual))
@@ -178,10 +177,11 @@ def _track_progress(state: Scalars, t: np.ndarray, change: np.ndarray) -> None:
     np.minimum(state.least_change, change, out=state.least_change)
 
 
-def _damping(stalls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _damping(model: Model, stalls: np.ndarray) -> np.ndarray:
     """The weights of the new `s`, `x` and `t`.
 
     Short signals fall into cycles. Slowing `t` most and `s` least ends them; slowing all alike does not.
     """
     x_weight = DAMPING / np.sqrt(1 + stalls / 20)
-    return np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
+    weights = np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
+    return np.where(stalls < model.undamped_stalls, 1, weights)

@@ -1,16 +1,28 @@
-"""What the NumPy and CUDA forms of AMP agree on: the model, and the numbers that each signal carries."""
+"""What all forms of AMP agree on: the model, and the numbers that each signal carries."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from cuss.device import Array
+import numpy as np
+
+from cuss.device import Array, Backend, namespace, real_dtype
 from cuss.matrices.operator import Operator
 from cuss.priors.mixture import Mixture
+from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
 
-Iteration = tuple[Callable[[Array, Array], Result], int]
-"""A function from `b` and the first table of `Scalars` to the result, and the bytes it holds for a signal."""
+Iterate = Callable[[Array, Array], Result]
+"""From `b` and the first table of `Scalars` to the result."""
+
+Plan = Callable[[Problem, np.ndarray | None, Progress | None], Result]
+"""A solver that lacks only the signals, and their noise if that is given."""
+
+
+class Iteration(NamedTuple):
+    iterate: Iterate
+    bytes_per_signal: int
+    piece_sizes: range | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,8 @@ class Model:
     learn_prior: bool
     learn_noise: bool
     textbook: bool
+    undamped_stalls: float
+    """Steps are not damped while a signal has had fewer stalls than this."""
     tol: float
     resolution: float
     """A relative change of `x` below this is rounding."""
@@ -40,9 +54,42 @@ class Model:
     period: int
     """The stopping rule is tested after every so many iterations."""
 
+    def kernel_arguments(self) -> dict[str, Any]:
+        """The arguments from which the kernels build their own `Model`."""
+        xp, prior, (rows, n) = namespace(self.gains), self.prior, self.B.shape
+        table = None
+        if not self.learn_prior:
+            table = xp.empty((2, len(prior.variances), n, 1), self.gains.dtype)
+            table[0], table[1] = prior.log_weights, prior.variances
+        as_they_are = {k: value for k, value in vars(self).items() if k not in ("B", "learn_prior")}
+        return as_they_are | {
+            "prior": table,
+            "rows": rows,
+            "n": n,
+            "group_size": prior.group_size if prior.p_group < 1 else 0,
+            "group_log_odds": prior.group_log_odds,
+        }
+
+
+def empty_result(xp: Backend, count: int, n: int, dtype: np.dtype) -> Result:
+    real = real_dtype(dtype)
+    x, variance, activity = (xp.empty((count, n), kind) for kind in (dtype, real, real))
+    return Result(x, xp.empty(count, np.int8), xp.empty(count, np.int32), variance, activity)
+
+
+def outputs(result: Result) -> dict[str, Array]:
+    """The arrays of a result, by their names in the kernels."""
+    return {
+        "estimate": result.x,
+        "status": result.status,
+        "iterations": result.iterations,
+        "variance": result.variance,
+        "activity": result.activity,
+    }
+
 
 class Scalars(NamedTuple):
-    """Rows `(signals,)` of the table of per-signal numbers, in the order of `State` in `kernels/amp.cuh`.
+    """Rows `(signals,)` of the table of per-signal numbers, in the order of `State` in `kernels/state.cuh`.
 
     The log weights and then the variances of a learned prior follow as further rows.
     """

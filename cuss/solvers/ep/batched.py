@@ -1,4 +1,4 @@
-"""The EP iteration by batched linear algebra, on either back end. `kernels/ep.cu` is its twin.
+"""The EP iteration by batched linear algebra, on either back end. `kernels/ep.cuh` is its twin.
 
 A Gaussian of mean `mu` and variance `g` stands in for each entry's prior. With `C = B diag(g) Bᴴ + noise I`,
 the measurements and the other entries' Gaussians see an entry as `r = x + noise of variance v`:
@@ -20,9 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cuss.device import Array, namespace, parts_of, to_host
+from cuss.device.threads import stop_if_cancelled
 from cuss.priors.mixture import Posterior
 from cuss.solvers.amp.on_numpy import LEAST_SPREAD
-from cuss.solvers.amp.state import Model, Scalars
+from cuss.solvers.amp.state import Iterate, Model, Scalars
 from cuss.solvers.ep.gaussian import Columns, abs2, keeps_outer_products
 from cuss.solvers.result import RUNNING, Result, Status
 from cuss.solvers.window import drain
@@ -44,8 +45,7 @@ class Window(NamedTuple):
     g: Array
 
 
-def prepare(model: Model) -> Callable[[Array, Array], Result]:
-    """A function from `b` and the first table of per-signal numbers to the result."""
+def prepare(model: Model) -> Iterate:
     xp, columns = namespace(model.gains), Columns(model.B)
     rows, n = model.B.shape
 
@@ -62,6 +62,7 @@ def prepare(model: Model) -> Callable[[Array, Array], Result]:
 
         def advance(window: Window) -> tuple[Window, np.ndarray]:
             for _ in range(model.period):
+                stop_if_cancelled()
                 mean, posterior, verdict = _iteration(model, columns, window)
             outcome = verdict()
             running = to_host(outcome == RUNNING)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from cuss.device import Array, namespace
+from cuss.device import Array, Compiled
 from cuss.priors.models import Prior
+from cuss.solvers.amp.conditioning import Conditioned
 from cuss.solvers.amp.solver import estimate
 from cuss.solvers.amp.state import Iteration, Model
 from cuss.solvers.ep import batched, resident
@@ -40,7 +41,7 @@ def ep(
         max_iter: The most iterations for a signal.
         tol: A signal stops when the estimates of its prior side and its measurement side differ by less
             than `tol` times its own predicted error, `tol sqrt(Σ variance)`, or by no more than rounding.
-        device: "auto", "cuda" or "cpu". The default is `CUSS_DEVICE`, or else "auto".
+        device: "auto", "cuda", "cpu" or "numpy". The default is `CUSS_DEVICE`, or else "auto".
         progress: Called with the number of signals that have just been finished.
 
     Returns:
@@ -53,15 +54,17 @@ def ep(
             f"A has shape ({m}, {n}); ep needs m n min(m, n) of at most 2^28, as for 512 x 1024, "
             "and m n of at most 2^22, so use amp"
         )
-    return estimate(problem, prior, noise_var, iteration, max_iter, tol, progress)
+    return estimate(problem, prior, noise_var, choose, max_iter, tol, progress)
 
 
 def affordable(m: int, n: int) -> bool:
     return m * n * min(m, n) <= MOST_WORK and m * n <= MOST_ENTRIES
 
 
-def iteration(model: Model) -> Iteration:
+def choose(problem: Problem, system: Conditioned, model: Model) -> Iteration | Compiled:
+    if kernel := resident.cpu_kernel(problem, model):
+        return kernel
     size, vectors = model.B.dtype.itemsize, 4 * model.B.shape[1] + 4 * model.measurements + 64
-    if namespace(model.gains) is not np and resident.fits(model):
-        return resident.prepare(model), size * vectors
-    return batched.prepare(model), size * (vectors + batched.working_entries(model))
+    if problem.xp is not np and resident.fits(model):
+        return Iteration(resident.on_cuda(model), size * vectors)
+    return Iteration(batched.prepare(model), size * (vectors + batched.working_entries(model)))
