@@ -1,64 +1,30 @@
 // Density evolution of LM2 or of the erasure channel, for many (graph, channel value) pairs.
-// cuss/theory/evolution.py gives the equations and the tests for success and for a fixed point.
 //
 // A block serves one pair and stops by itself; its threads stride over the classes of edges. Messages stay in
 // shared memory if the graph has at most `in_shared` edges, and in `scratch` otherwise. A table lists, for
 // each output, its terms: an edge and how many copies of that edge's message enter.
 
-constexpr int TEST_EVERY = 16;
-
-// The probabilities that a message is wrong and that it is unverified.
-struct Message {
-  double a, u;
-};
-
-// Of a set of messages: that all are wrong (P), and that exactly one is correct, yet unverified (A - P).
-struct Evidence {
-  double none, one;
-};
-
-// Unions, not complements of products, so that small probabilities keep their precision.
-__device__ inline Message join(Message x, Message y) { return {x.a + y.a * (1 - x.a), x.u + y.u * (1 - x.u)}; }
-
-__device__ inline Evidence join(Evidence x, Evidence y) {
-  return {x.none * y.none, x.none * y.one + x.one * y.none};
-}
-
-// `total` joined with `count` copies of `x`, by doubling.
-template <class T>
-__device__ T join_copies(T total, T x, int count) {
-  for (; count > 1; count /= 2) {
-    if (count % 2) total = join(total, x);
-    x = join(x, x);
-  }
-  return join(total, x);
-}
+#include "density.cuh"
 
 struct Table {
   const int* __restrict__ starts;
   const int* __restrict__ terms;
   int first_edge;
 
-  __device__ Message check(int output, const Message* sent) const {
-    Message total{0, 0};
+  __device__ Message<double> check(int output, const Message<double>* sent) const {
+    Message<double> total;
     for (int j = starts[output]; j < starts[output + 1]; j++)
       total = join_copies(total, sent[terms[2 * j] - first_edge], terms[2 * j + 1]);
     return total;
   }
 
-  __device__ Evidence variable(int output, const Message* heard, bool lm2) const {
-    Evidence total{1, 0};
-    for (int j = starts[output]; j < starts[output + 1]; j++) {
-      const Message x = heard[terms[2 * j] - first_edge];
-      total = join_copies(total, Evidence{x.a, lm2 ? x.u - x.a : 0.0}, terms[2 * j + 1]);
-    }
+  __device__ Evidence<double> variable(int output, const Message<double>* heard) const {
+    Evidence<double> total;
+    for (int j = starts[output]; j < starts[output + 1]; j++)
+      total = join_copies(total, evidence_of(heard[terms[2 * j] - first_edge]), terms[2 * j + 1]);
     return total;
   }
 };
-
-__device__ inline Message send(double channel, Evidence evidence) {
-  return {channel * (evidence.none + evidence.one), evidence.none + channel * evidence.one};
-}
 
 __global__ void __launch_bounds__(512, 1)
     density_evolve(const int* check_starts, const int* check_terms, const int* variable_starts,
@@ -73,8 +39,8 @@ __global__ void __launch_bounds__(512, 1)
   const Table watched{watched_starts, watched_terms, first};
   const double channel = channels[run], raised = channel + slacks[run];
   double *a = messages + first, *u = a + first_edge[gridDim.x];
-  Message* sent = reinterpret_cast<Message*>(size <= in_shared ? shared : scratch + 4ll * first);
-  Message* heard = sent + size;
+  auto* sent = reinterpret_cast<Message<double>*>(size <= in_shared ? shared : scratch + 4ll * first);
+  auto* heard = sent + size;
 
   for (int e = threadIdx.x; e < size; e += blockDim.x) sent[e] = {a[e], u[e]};
   __syncthreads();
@@ -85,13 +51,9 @@ __global__ void __launch_bounds__(512, 1)
     __syncthreads();
     falls = false;
     for (int e = threadIdx.x; e < size; e += blockDim.x) {
-      const Evidence evidence = variables.variable(e, heard, lm2);
-      if (test) {
-        const Message before = sent[e], after = send(raised, evidence);
-        falls |= after.a < before.a * (1 - rounding) - negligible;
-        falls |= lm2 && after.u < before.u * (1 - rounding) - negligible;
-      }
-      sent[e] = send(channel, evidence);
+      const Evidence<double> evidence = variables.variable(e, heard);
+      if (test) falls |= fell(sent[e], send(raised, evidence, lm2), lm2, rounding, negligible);
+      sent[e] = send(channel, evidence, lm2);
     }
     if (!test) {
       __syncthreads();
@@ -99,9 +61,8 @@ __global__ void __launch_bounds__(512, 1)
     }
     bool in_doubt = false;
     for (int v = first_watched[run] + threadIdx.x; v < first_watched[run + 1]; v += blockDim.x) {
-      const Evidence evidence = watched.variable(v, heard, lm2);
-      exits[v] = evidence.none + evidence.one;
-      in_doubt |= evidence.none + evidence.one >= decoded;
+      const double exit = exits[v] = unverified(watched.variable(v, heard), lm2);
+      in_doubt |= exit >= decoded;
     }
     falls = __syncthreads_or(falls);
     if (!__syncthreads_or(in_doubt) || !falls) break;

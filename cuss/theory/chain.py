@@ -71,13 +71,23 @@ class Chain:
         return window, np.arange(window.shape[1]) < watch
 
 
-def find_chains(base: np.ndarray) -> list[Chain]:
-    """The chain that `base` is, seen from each end, or nothing. Rows and columns may be in any order."""
-    chain = _in_row_order(base)
+def find_chains(base: np.ndarray, spans: int = 0) -> list[Chain]:
+    """The chain that `base` is, seen from each end, or nothing. Rows and columns may be in any order.
+
+    One that is no longer than so many `spans` may be overlooked.
+    """
+    rows, columns = nonzero(base)
+    if len(base) <= spans * np.bincount(columns, minlength=base.shape[1]).min():
+        return []
+    chain = _in_row_order(base, rows, columns)
     if chain is None and 32 < len(base) <= _MOST_TO_SORT:
         base = base[_along_the_graph(base)]
-        chain = _in_row_order(base)
-    return [each for each in (chain, _in_row_order(base[::-1])) if each] if chain else []
+        rows, columns = nonzero(base)
+        chain = _in_row_order(base, rows, columns)
+    if chain is None:
+        return []
+    mirrored = _in_row_order(base[::-1], len(base) - 1 - rows, columns)
+    return [chain, mirrored] if mirrored else [chain]
 
 
 def harder(chains: list[Chain], positions: int) -> list[Graph]:
@@ -103,8 +113,7 @@ def _side_by_side(bases: list[np.ndarray]) -> np.ndarray:
     return block_diag(*bases)
 
 
-def _in_row_order(base: np.ndarray) -> Chain | None:
-    rows, columns = nonzero(base)
+def _in_row_order(base: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Chain | None:
     tops = np.full(base.shape[1], len(base))
     np.minimum.at(tops, columns, rows)
     # Columns that are shifts of each other get the same sum of random 64-bit labels.

@@ -1,15 +1,15 @@
 """Thresholds and EXIT values of protographs, for the LM2 decoder and for the erasure channel."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cuss.device import checks, select
+from cuss.device import checks
 from cuss.matrices.protograph import Protograph
 from cuss.theory.bracket import bracketed
-from cuss.theory.evolution import Run, advance, stride
-from cuss.theory.graph import Graph
+from cuss.theory.evolution import Evolution, Runs
 from cuss.theory.search import Search, default_iterations, narrow
 
 PRECISION = 1e-5
@@ -72,10 +72,9 @@ def _brackets(
     graph: Any, lm2: bool, precision: float, max_iter: int | None, device: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     precision = checks.real("precision", precision, _FINEST, 0.1)
-    max_iter, xp = _limit(max_iter), select(device)
-    bases, shape = _bases(graph)
+    max_iter, (bases, shape), evolution = _limit(max_iter), _bases(graph), Evolution(lm2, device)
     searches = [Search(base, lm2, 2 * precision, max_iter) for base in bases]
-    narrow(searches, lm2, xp)
+    narrow(searches, evolution)
     for search in searches:
         if not search.narrow:
             warnings.warn(
@@ -88,36 +87,48 @@ def _brackets(
 
 
 def _exits(graph: Any, channel: np.ndarray, lm2: bool, max_iter: int | None, device: str | None) -> Any:
-    max_iter, xp = _limit(max_iter), select(device)
-    bases, shape = _bases(graph)
+    max_iter, (bases, shape), evolution = _limit(max_iter), _bases(graph), Evolution(lm2, device)
     values = np.ravel(channel)
     # Below a long chain's threshold the value is 0, and a window shows that long before the wave arrives.
     searches = [Search(base, lm2, 2 * PRECISION, max_iter, values) for base in bases]
-    narrow([search for search in searches if search.harder], lm2, xp)
-    waiting: list[tuple[int, int, Graph]] = []
-    for i, search in enumerate(searches):
-        known = (values <= search.lower) & (search.lower > 0)
-        waiting += [(i, int(j), search.whole) for j in np.flatnonzero(~known)]
-
+    narrow([search for search in searches if search.harder], evolution)
     exits = np.zeros((len(bases), len(values)))
     unfinished = 0
-    while waiting:
-        runs, terms = {}, 0
-        while waiting and terms < _BATCH_TERMS:
-            i, j, whole = waiting.pop()
-            runs[i, j], terms = Run(whole, values[j]), terms + whole.terms + 50
-        active, done = list(runs.values()), 0
-        while active := [r for r in active if r.running and done < (max_iter or default_iterations(r.graph))]:
-            advance(active, lm2, stride(xp), xp)
-            done += stride(xp)
-        for index, run in runs.items():
-            exits[index] = run.exit
-            unfinished += run.running
+    for parts in _batches(searches, values):
+        # A graph's runs, and their places in `exits`.
+        batch = {Runs(searches[i].whole, values[places]): (i, places) for i, places in parts}
+        done = 0
+        while batch:
+            limits = [max_iter or default_iterations(runs.graph) for runs in batch]
+            done += evolution.advance(list(batch), max(limits) - done)
+            for limit, (runs, (i, places)) in zip(limits, list(batch.items()), strict=True):
+                exits[i, places] = np.where(runs.decoded, 0, np.minimum(runs.exits, 1))
+                batch[runs] = i, places[running := runs.running]
+                runs.keep(running)
+                if done >= limit or not len(runs):
+                    unfinished += len(runs)
+                    del batch[runs]
     if unfinished:
         message = f"{unfinished:,} of the EXIT values were still falling, and are too high; raise max_iter"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     exits = exits.reshape((*shape, *np.shape(channel)))
     return exits if exits.ndim else float(exits)
+
+
+def _batches(searches: list[Search], values: np.ndarray) -> Iterator[list[tuple[int, np.ndarray]]]:
+    """The EXIT values not known to be 0, a few at a time: a graph's index and its values' indices."""
+    parts, terms = [], 0
+    for i, search in enumerate(searches):
+        places = np.flatnonzero((values > search.lower) | (search.lower == 0))
+        while len(places):
+            each = search.whole.terms + 50
+            count = min(len(places), -(-(_BATCH_TERMS - terms) // each))
+            parts.append((i, places[:count]))
+            places, terms = places[count:], terms + count * each
+            if terms >= _BATCH_TERMS:
+                yield parts
+                parts, terms = [], 0
+    yield parts
 
 
 def _limit(max_iter: int | None) -> int | None:

@@ -1,4 +1,4 @@
-"""Density evolution of many (graph, channel value) pairs at once, on either back end.
+"""Density evolution of many (graph, channel value) pairs at once, on any device.
 
 LM2's four probabilities reduce to two: that a message is wrong, `a = w + x`, and that it is unverified,
 `u = 1 - z`. Errors and erasures enter only through their sum `s`. Over a node's other edges:
@@ -11,78 +11,138 @@ The erasure channel has `a' = s P` alone. Both maps grow with the messages and w
 an iteration at `s + slack` does not lower are a floor for ever at that value, which proves failure there.
 """
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from cuss.device import Backend, Kernel, to_host
-from cuss.theory.graph import Graph, Table
+from cuss.device import Backend, Compiled, Kernel, resolve, select, to_host
+from cuss.theory.graph import Graph, Table, offsets
 
 DECODED = 1e-10
 """Decoding has succeeded when no variable has a greater EXIT value."""
 _ROUNDING = 1e-13
 NEGLIGIBLE = 1e-30
 _SHARED_BYTES = 32 * 1024
+_EDGES_PER_THREAD = 1024
+_CPU_POINTS = 8
+_STRIDE = 128
+_MOST_CPU_STRIDES = 8
 _EVOLVE = Kernel("density", "density_evolve")
 
 
-@dataclass(eq=False)
-class Run:
-    """The evolution of one graph at one channel value."""
+class Runs:
+    """The evolution of one graph at several channel values. Each array has a row for each."""
 
-    graph: Graph
-    channel: float
-    slack: float = 0.0
-    decoded: bool = False
-    stuck: bool = False
-    exit: float = 1.0
-    messages: np.ndarray = field(init=False)
-    """From the variables: a row of `a` and a row of `u`."""
+    def __init__(self, graph: Graph, channels: np.ndarray, slack: float = 0.0) -> None:
+        self.graph, self.channels, self.slack = graph, channels, slack
+        self.messages = np.ones((len(channels), 2, graph.size))
+        """From the variables: `a` and `u`."""
+        self.messages[:, 0] = channels[:, None]
+        self.exits = np.ones(len(channels))
+        self.decoded, self.stuck = np.zeros((2, len(channels)), bool)
 
-    def __post_init__(self) -> None:
-        self.messages = np.repeat([[self.channel], [1.0]], self.graph.size, axis=1)
+    def __len__(self) -> int:
+        return len(self.channels)
 
     @property
-    def running(self) -> bool:
-        return not (self.decoded or self.stuck)
+    def running(self) -> np.ndarray:
+        return ~(self.decoded | self.stuck)
+
+    def keep(self, wanted: np.ndarray) -> None:
+        for name in ("channels", "messages", "exits", "decoded", "stuck"):
+            setattr(self, name, getattr(self, name)[wanted])
 
 
-def stride(xp: Backend) -> int:
-    """Iterations between two looks by the host."""
-    return 128 if xp is np else 2048
+class Evolution:
+    """The rules of LM2 or of the erasure channel, on a device."""
+
+    def __init__(self, lm2: bool, device: str | None) -> None:
+        self.lm2, self.xp = lm2, select(device)
+        self.kernel = _EVOLVE[lm2].on_cpu() if resolve(device) == "cpu" else None
+        self._bound = functools.cache(_for_graph)
+        self.points = _CPU_POINTS if self.kernel else 2 if self.xp is np else 12
+        """How many channel values cost little more than one. Thresholds depend on it, so lanes do not."""
+
+    def advance(self, batch: Sequence[Runs], allowed: int) -> int:
+        """Take all runs a stride further, and record which are decoded or stuck. Returns the iterations.
+
+        A stride may overshoot the iterations that are still `allowed`.
+        """
+        if self.kernel:
+            stride = _STRIDE * min(_MOST_CPU_STRIDES, -(-allowed // _STRIDE))
+            return max(_on_cpu(runs, self._bound(self.kernel, runs.graph), stride) for runs in batch)
+        evolve, stride = (_on_numpy, _STRIDE) if self.xp is np else (_on_cuda, 2048)
+        joined = _Joined(batch)
+        joined.record(*evolve(joined, self.lm2, stride, self.xp))
+        return stride
 
 
-def advance(runs: Sequence[Run], lm2: bool, iterations: int, xp: Backend) -> None:
-    """Take every run up to `iterations` further, and record whether it is decoded or stuck."""
-    batch = _Batch(runs)
-    messages, exits, falling = (_on_numpy if xp is np else _on_cuda)(batch, lm2, iterations, xp)
-    for i, run in enumerate(runs):
-        own = exits[batch.first_watched[i] : batch.first_watched[i + 1]]
-        run.messages = messages[:, batch.first_edge[i] : batch.first_edge[i + 1]].copy()
-        run.decoded = bool(own.max() < DECODED)
-        run.stuck = not (run.decoded or falling[i])
-        run.exit = 0.0 if run.decoded else min(float(own @ run.graph.shares), 1.0)
+def _on_cpu(runs: Runs, kernel: Compiled, stride: int) -> int:
+    iterations = np.empty(len(runs), np.int32)
+    kernel(
+        min(len(runs) // _CPU_POINTS, len(runs) * runs.graph.size // _EDGES_PER_THREAD),
+        channels=runs.channels,
+        messages=runs.messages,
+        exits=runs.exits,
+        is_decoded=runs.decoded,
+        is_stuck=runs.stuck,
+        iterations=iterations,
+        count=len(runs),
+        most_iterations=stride,
+        slack=runs.slack,
+    )
+    return max(iterations.tolist())
 
 
-class _Batch:
+def _for_graph(kernel: Compiled, graph: Graph) -> Compiled:
+    return kernel.bind(
+        check_starts=graph.checks.starts,
+        check_edges=graph.checks.edges,
+        check_counts=graph.checks.counts,
+        checks=len(graph.checks.starts) - 1,
+        variable_starts=graph.variables.starts,
+        variable_edges=graph.variables.edges,
+        variable_counts=graph.variables.counts,
+        variables=len(graph.shares),
+        shares=graph.shares,
+        decoded=DECODED,
+        rounding=_ROUNDING,
+        negligible=NEGLIGIBLE,
+    )
+
+
+class _Joined:
     """Runs side by side, as one graph of many components."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        graphs = [run.graph for run in runs]
+    def __init__(self, batch: Sequence[Runs]) -> None:
+        self.batch, counts = batch, [len(runs) for runs in batch]
+        graphs = [runs.graph for runs in batch for _ in range(len(runs))]
         self.sizes = [graph.size for graph in graphs]
-        self.first_edge = _offsets(self.sizes)
-        self.first_watched = _offsets([len(graph.shares) for graph in graphs])
+        self.first_edge = offsets(self.sizes)
+        self.first_watched = offsets([len(graph.watched.starts) - 1 for graph in graphs])
         self.at_check = self._stack([graph.at_check for graph in graphs])
         self.at_variable = self._stack([graph.at_variable for graph in graphs])
         self.watched = self._stack([graph.watched for graph in graphs])
-        self.channel = np.array([run.channel for run in runs], np.float64)
-        self.slack = np.array([run.slack for run in runs], np.float64)
-        self.messages = np.hstack([run.messages for run in runs])
+        self.channel = np.concatenate([runs.channels for runs in batch])
+        self.slack = np.repeat([runs.slack for runs in batch], counts)
+        self.messages = np.hstack([rows for runs in batch for rows in runs.messages])
+
+    def record(self, messages: np.ndarray, exits: np.ndarray, falling: np.ndarray) -> None:
+        """Hand each run its part of the results."""
+        stop = 0
+        for runs in self.batch:
+            start, stop, shares = stop, stop + len(runs), runs.graph.shares
+            own = messages[:, self.first_edge[start] : self.first_edge[stop]]
+            runs.messages[:] = own.reshape(2, len(runs), runs.graph.size).swapaxes(0, 1)
+            own = exits[self.first_watched[start] : self.first_watched[stop]].reshape(len(runs), -1)
+            runs.exits = (own * shares[shares > 0]).sum(axis=1)
+            runs.decoded = own.max(axis=1) < DECODED
+            runs.stuck = ~(runs.decoded | falling[start:stop])
 
     def _stack(self, tables: list[Table]) -> Table:
-        terms = _offsets([len(table.edges) for table in tables])
+        terms = offsets([len(table.edges) for table in tables])
         return Table(
             np.concatenate([table.starts[:-1] + terms[i] for i, table in enumerate(tables)] + [terms[-1:]]),
             np.concatenate([table.edges + self.first_edge[i] for i, table in enumerate(tables)]),
@@ -90,11 +150,7 @@ class _Batch:
         )
 
 
-def _offsets(sizes: list[int]) -> np.ndarray:
-    return np.cumsum([0, *sizes], dtype=np.int32)
-
-
-def _on_numpy(batch: _Batch, lm2: bool, iterations: int, xp: Backend) -> tuple[np.ndarray, ...]:
+def _on_numpy(batch: _Joined, lm2: bool, iterations: int, xp: Backend) -> tuple[np.ndarray, ...]:
     """Products are sums of logarithms, so that one sparse product serves all nodes of any degrees."""
     at_check, at_variable, watched = (
         table.matrix(sum(batch.sizes)) for table in (batch.at_check, batch.at_variable, batch.watched)
@@ -124,12 +180,12 @@ def _on_numpy(batch: _Batch, lm2: bool, iterations: int, xp: Backend) -> tuple[n
     return batch.messages, variable(watched, heard)[1], np.diff(counted) > 0
 
 
-def _on_cuda(batch: _Batch, lm2: bool, iterations: int, xp: Backend) -> tuple[np.ndarray, ...]:
+def _on_cuda(batch: _Joined, lm2: bool, iterations: int, xp: Backend) -> tuple[np.ndarray, ...]:
     tables = {"check": batch.at_check, "variable": batch.at_variable, "watched": batch.watched}
     arguments = {}
     for name, table in tables.items():
         arguments[f"{name}_starts"] = xp.asarray(table.starts)
-        arguments[f"{name}_terms"] = xp.asarray(np.column_stack([table.edges, table.counts.astype(np.int32)]))
+        arguments[f"{name}_terms"] = xp.asarray(np.column_stack([table.edges, table.counts]))
     messages = xp.asarray(batch.messages)
     exits = xp.empty(int(batch.first_watched[-1]), np.float64)
     falling = xp.empty(len(batch.sizes), np.bool_)

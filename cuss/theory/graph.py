@@ -1,5 +1,6 @@
 """A base matrix as density evolution sees it: one message for each class of equivalent edges."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,27 +20,75 @@ class Table(NamedTuple):
         """The sparse matrix that sums each output's terms, given `size` messages."""
         from scipy.sparse import csr_array
 
-        return csr_array((self.counts, self.edges, self.starts), (len(self.starts) - 1, size))
+        return csr_array((self.counts.astype(float), self.edges, self.starts), (len(self.starts) - 1, size))
+
+    @property
+    def outputs(self) -> np.ndarray:
+        """Of each term."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def select(self, outputs: np.ndarray) -> "Table":
+        lengths = np.diff(self.starts)[outputs]
+        starts = offsets(lengths)
+        terms = np.arange(starts[-1]) + np.repeat(self.starts[outputs] - starts[:-1], lengths)
+        return Table(starts, self.edges[terms], self.counts[terms])
+
+    def fellows(self) -> "Table":
+        """Of a table of nodes: for each edge, the terms of its node, less one copy of itself."""
+        whole = self.select(self.outputs[np.argsort(self.edges)])
+        counts = whole.counts - (whole.edges == whole.outputs)
+        kept = counts > 0
+        return Table(offsets(kept)[whole.starts], whole.edges[kept], counts[kept])
+
+    @property
+    def fellow_terms(self) -> int:
+        """How many terms `fellows` would have."""
+        lengths = np.diff(self.starts).astype(np.int64)
+        return int(lengths @ lengths - np.count_nonzero(self.counts == 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    at_check: Table
-    """For each edge, the other edges of its check."""
-    at_variable: Table
-    """For each edge, the other edges of its variable."""
-    watched: Table
-    """For each class of variables that must be decoded, all its edges."""
+    checks: Table
+    """For each class of checks, all its edges."""
+    variables: Table
     shares: np.ndarray
-    """Of those variables, in each class."""
+    """Of the variables that must be decoded, in each class. It is 0 for the others."""
 
     @property
     def size(self) -> int:
-        return len(self.at_check.starts) - 1
+        return len(self.checks.edges)
 
-    @property
+    @functools.cached_property
     def terms(self) -> int:
-        return len(self.at_check.edges) + len(self.at_variable.edges) + self.size
+        """The work of an iteration by `at_check` and `at_variable`."""
+        return self.checks.fellow_terms + self.variables.fellow_terms + self.size
+
+    @functools.cached_property
+    def at_check(self) -> Table:
+        """For each edge, the other edges of its check."""
+        return self.checks.fellows()
+
+    @functools.cached_property
+    def at_variable(self) -> Table:
+        return self.variables.fellows()
+
+    @functools.cached_property
+    def watched(self) -> Table:
+        """For each class of variables that must be decoded, all its edges."""
+        return self.variables.select(np.flatnonzero(self.shares))
+
+    @functools.cached_property
+    def least_degree(self) -> int:
+        """Of the variables."""
+        return int(np.add.reduceat(self.variables.counts, self.variables.starts[:-1]).min())
+
+
+def offsets(sizes: Any) -> np.ndarray:
+    """Where pieces of those sizes start when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
 
 
 def nonzero(base: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,12 +114,10 @@ def reduced(base: np.ndarray, watched: np.ndarray | None = None) -> Graph:
     terms = np.sum(np.bincount(check) ** 2) + np.sum(np.bincount(variable) ** 2)
     if terms > MOST_TERMS:
         raise ValueError(f"graph has squared degrees that sum to {terms:,}; the limit is {MOST_TERMS:,}")
-    wanted = np.unique(variables[watched])
     return Graph(
-        _table(check, per_check),
-        _table(variable, per_variable),
-        _table(variable, per_variable, wanted),
-        variable_sizes[wanted] / watched.sum(),
+        _nodes(check, per_check),
+        _nodes(variable, per_variable),
+        np.bincount(variables, watched) / watched.sum(),
     )
 
 
@@ -116,15 +163,8 @@ def _classes(
         before = checks.max() + variables.max()
 
 
-def _table(node: np.ndarray, copies: np.ndarray, whole: np.ndarray | None = None) -> Table:
-    """Each edge's fellows at its `node`, or else all the edges of the nodes `whole`."""
-    order = np.argsort(node, kind="stable")
-    first, last = (
-        np.searchsorted(node[order], node if whole is None else whole, side) for side in ("left", "right")
-    )
-    output = np.repeat(np.arange(len(first)), last - first)
-    edges = order[np.arange(len(output)) + (last - np.cumsum(last - first))[output]]
-    counts = copies[edges] - (edges == output) * (whole is None)
-    kept = counts > 0
-    starts = np.searchsorted(output[kept], np.arange(len(first) + 1))
-    return Table(starts.astype(np.int32), edges[kept].astype(np.int32), counts[kept].astype(np.float64))
+def _nodes(node: np.ndarray, copies: np.ndarray) -> Table:
+    """All the edges of each node, given each edge's `node`."""
+    edges = np.argsort(node, kind="stable")
+    starts = offsets(np.bincount(node))
+    return Table(starts, edges.astype(np.int32), copies[edges].astype(np.int32))

@@ -10,13 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cuss.device import Backend
+from cuss.device.threads import cores, mapper
 from cuss.theory.chain import easier, find_chains, harder
-from cuss.theory.evolution import Run, advance, stride
+from cuss.theory.evolution import Evolution, Runs
 from cuss.theory.graph import Graph, has_floor, reduced
-from cuss.theory.stability import contracts, stability_limit
+from cuss.theory.stability import mark_contracting, stability_limit
 
 _WINDOW, _SHORTENED = 5, 8  # lengths of a chain's first bounds, in spans
+_GAPS = 2.2
+"""A round can reach a bracket of so many gaps between values without waiting for the slowest value."""
+_LEAST_EDGES_FOR_A_THREAD = 24
 _WORK = 5_000_000_000
 
 
@@ -39,9 +42,9 @@ class Search:
         self.base, self.lm2, self.width, self.max_iter, self.values = base, lm2, width, max_iter, values
         degrees = base.sum(axis=0, dtype=np.int32)
         self.lower, self.upper = 0.0, 0.0 if degrees.min() < 2 and has_floor(base) else 1.0
-        self.chains = find_chains(base) if self.upper else []
+        self.chains = find_chains(base, _WINDOW + 1) if self.upper else []
         self.iterations = 0
-        self.runs: list[Run] = []
+        self.runs: list[Runs] = []
         self._goal = 0.0
         self._choose_graphs(scale=1)
         if (degrees == 2).any():
@@ -58,30 +61,40 @@ class Search:
         return self.upper - self.lower <= self.width
 
     @property
+    def allowed(self) -> int:
+        """How many more iterations it may take."""
+        return (self.max_iter or default_iterations(self.easier)) - self.iterations
+
+    @property
     def open(self) -> bool:
-        return not self.narrow and self.iterations < (self.max_iter or default_iterations(self.easier))
+        return not self.narrow and self.allowed > 0
 
     def start_round(self, points: int) -> None:
         gap = (self.upper - self.lower) / (points + 1)
-        values = [self.lower + gap * (i + 1) for i in range(points)]
-        slack = gap / 8
-        self._goal = 2.2 * gap
-        self.runs = [Run(graph, value, slack) for graph in self.harder for value in values[:-1]]
-        self.runs += [Run(self.easier, value, slack) for value in values[self._shortened :]]
+        values = self.lower + gap * np.arange(1, points + 1)
+        # A round's cost goes as 1 / goal, so the last two ask for no more than they must.
+        one_round_left = self.width * (points + 1) / _GAPS
+        self._goal = max(_GAPS * gap, one_round_left) if _GAPS * gap > self.width else self.width
+        slack = self._goal / _GAPS / 8
+        self.runs = [Runs(graph, values[:-1], slack) for graph in self.harder]
+        self.runs.append(Runs(self.easier, values[int(self._shortened) :], slack))
 
     def review(self, iterations: int) -> None:
         """Move the ends to what the runs have shown, and drop the runs that can show no more."""
         self.iterations += iterations
-        for run in self.runs:
-            run.decoded = run.decoded or contracts(run, self.lm2)
-            if run.decoded and not (run.graph is self.easier and self._shortened):
-                self.lower = max(self.lower, run.channel)
-            if run.stuck and run.graph is self.easier:
-                self.upper = min(self.upper, run.channel + run.slack)
-        self.runs = [run for run in self.runs if run.running and self.lower < run.channel < self.upper]
+        for runs in self.runs:
+            mark_contracting(runs, self.lm2)
+            if not (runs.graph is self.easier and self._shortened):
+                self.lower = max([self.lower, *runs.channels[runs.decoded].tolist()])
+            if runs.graph is self.easier:
+                self.upper = min([self.upper, *(runs.channels[runs.stuck] + runs.slack).tolist()])
         if self.upper - self.lower <= self._goal:
             self.runs = []
-        elif not self.runs and self._shortened and not self.narrow:  # the bounds are too far apart
+            return
+        for runs in self.runs:
+            runs.keep(runs.running & (self.lower < runs.channels) & (runs.channels < self.upper))
+        self.runs = [runs for runs in self.runs if len(runs)]
+        if not self.runs and self._shortened and not self.narrow:  # the bounds are too far apart
             self._choose_graphs(2 * self._scale)
 
     def _choose_graphs(self, scale: int) -> None:
@@ -93,13 +106,25 @@ class Search:
         self.easier = easier(self.chains, _SHORTENED * unit) if self._shortened else self.whole
 
 
-def narrow(searches: Sequence[Search], lm2: bool, xp: Backend) -> None:
-    """Carry out all the searches together. Each takes the same steps as it would alone."""
-    points = 2 if xp is np else 12  # more values cost a GPU nothing, and save rounds
+def narrow(searches: Sequence[Search], evolution: Evolution) -> None:
+    """Carry out all the searches. Each takes the same steps as it would alone."""
+    if not evolution.kernel:
+        _together(searches, evolution)
+        return
+    # A small graph's time goes on Python, so threads would only take turns.
+    large = [search for search in searches if search.easier.size >= _LEAST_EDGES_FOR_A_THREAD]
+    with mapper(max(1, min(len(large), cores()))) as map_over:
+        list(map_over(lambda search: _together([search], evolution), large))
+    for search in searches:
+        _together([search], evolution)
+
+
+def _together(searches: Sequence[Search], evolution: Evolution) -> None:
     while searches := [search for search in searches if search.open]:
         for search in searches:
             if not search.runs:
-                search.start_round(points)
-        advance([run for search in searches for run in search.runs], lm2, stride(xp), xp)
+                search.start_round(evolution.points)
+        batch = [runs for search in searches for runs in search.runs]
+        iterations = evolution.advance(batch, max(search.allowed for search in searches))
         for search in searches:
-            search.review(stride(xp))
+            search.review(iterations)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cuss.theory.evolution import NEGLIGIBLE, Run
+from cuss.theory.evolution import NEGLIGIBLE, Runs
 from cuss.theory.graph import Graph, Table
 
 _MOST_EDGES = 20_000
@@ -19,7 +19,7 @@ def stability_limit(graph: Graph, lm2: bool) -> float:
     from scipy.sparse import csc_array, identity
     from scipy.sparse.linalg import splu
 
-    edges = np.flatnonzero(_other_edges(graph) == 1)
+    edges = np.flatnonzero(_sums(graph.at_variable, np.ones(graph.size)) == 1)
     if not 0 < len(edges) <= _MOST_EDGES:
         return 1.0
     paths = (graph.at_variable.matrix(graph.size)[edges] @ graph.at_check.matrix(graph.size))[:, edges]
@@ -38,26 +38,24 @@ def stability_limit(graph: Graph, lm2: bool) -> float:
     return 2 / (r * (1 + r + math.sqrt((1 + r) ** 2 - 4))) if lm2 else 1 / r
 
 
-def contracts(run: Run, lm2: bool) -> bool:
-    """Whether the messages of a graph whose least degree is 2 are sure to go to 0.
+def mark_contracting(runs: Runs, lm2: bool) -> None:
+    """Count as decoded the runs whose messages are sure to go to 0, if the least degree is 2."""
+    if runs.graph.least_degree == 2:
+        for i in np.flatnonzero(~runs.decoded & (runs.exits <= 0.01)):
+            runs.decoded[i] = _contracts(runs.graph, runs.channels[i], runs.messages[i], lm2)
 
-    With sums for the checks' unions, an iteration is a polynomial F with no negative and no constant term,
-    which bounds the true one. So `F(x) ≤ λ x` with λ < 1 shrinks x by λ in every later iteration.
+
+def _contracts(graph: Graph, s: float, messages: np.ndarray, lm2: bool) -> bool:
+    """With sums for the checks' unions, an iteration is a polynomial F that bounds the true one.
+
+    It has no negative and no constant term, so `F(x) ≤ λ x` with λ < 1 shrinks x by λ for ever after.
     """
-    graph, s = run.graph, run.channel
-    if run.exit > 0.01 or _other_edges(graph).min() != 1:
-        return False
-    a, u = (_sums(graph.at_check, row) + NEGLIGIBLE**2 for row in run.messages)
+    a, u = (_sums(graph.at_check, row) + NEGLIGIBLE**2 for row in messages)
     P = np.exp(np.minimum(_sums(graph.at_variable, np.log(a)), 100))
     A = P * _sums(graph.at_variable, u / a) if lm2 else P
     bound = np.array([s * A, s * A + (1 - s) * P])
-    return bool((bound <= run.messages * (1 - 1e-11) + NEGLIGIBLE)[: 1 + lm2].all())
-
-
-def _other_edges(graph: Graph) -> np.ndarray:
-    return _sums(graph.at_variable, np.ones(graph.size))
+    return bool((bound <= messages * (1 - 1e-11) + NEGLIGIBLE)[: 1 + lm2].all())
 
 
 def _sums(table: Table, values: np.ndarray) -> np.ndarray:
-    outputs = np.repeat(np.arange(len(values)), np.diff(table.starts))
-    return np.bincount(outputs, table.counts * values[table.edges], len(values))
+    return np.bincount(table.outputs, table.counts * values[table.edges], len(values))

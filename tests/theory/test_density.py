@@ -5,8 +5,9 @@ import pytest
 from scipy.stats import norm
 
 from cuss import theory
+from cuss.device import threads
 from cuss.matrices.protograph import Protograph
-from cuss.theory import evolution, search
+from cuss.theory import density, evolution, search
 from cuss.theory.chain import find_chains
 
 regular, coupled = Protograph.regular, Protograph.coupled
@@ -42,7 +43,22 @@ def test_exit_values_follow_the_four_state_equations(base, device):
     np.testing.assert_allclose(theory.lm2_exit(base, sparsity, 0.1, device=device), expected, atol=1e-9)
 
 
-def test_reference_thresholds():
+@pytest.fixture(params=["numpy", "cpu"])
+def host(request, monkeypatch):
+    """Each default device that is quick enough for long searches."""
+    monkeypatch.setenv("CUSS_DEVICE", request.param)
+
+
+def test_exit_values_of_nodes_with_many_unlike_edges(device):
+    base = np.random.default_rng(1).integers(0, 6, (3, 9))
+    sparsity = np.linspace(0.02, 0.9, 11)
+    expected = [four_states(base, each, 0, iterations=50) for each in sparsity[[0, 4, 10]]]
+    np.testing.assert_allclose(
+        theory.lm2_exit(base, sparsity, device=device)[[0, 4, 10]], expected, atol=1e-9
+    )
+
+
+def test_reference_thresholds(host):
     graphs = [regular(4, 8), regular(4, 40), coupled(4, 8, 2), coupled(4, 8, 16), coupled(4, 12, 1000).base]
     found = theory.lm2_threshold(graphs, precision=3e-5)
     np.testing.assert_allclose(found, [0.20889, 0.03524, 0.68897, 0.28714, 0.17021], atol=5e-5)
@@ -52,7 +68,7 @@ def test_reference_thresholds():
 def test_bec_brackets_hold_the_closed_form(device):
     degrees, x = [(3, 6), (4, 8), (5, 15), (2, 8)], np.geomspace(1e-8, 1, 200_000)
     exact = [np.min(x / (1 - (1 - x) ** (dr - 1)) ** (dl - 1)) for dl, dr in degrees]
-    precision = 1e-4 if device == "cpu" else 1e-2
+    precision = 1e-2 if device == "cuda" else 1e-4
     found = theory.bec_threshold([regular(*each) for each in degrees], precision=precision, device=device)
     assert ((found.lower <= exact) & (exact <= found.upper + 1e-8) & (found.precision <= precision)).all()
 
@@ -63,7 +79,7 @@ def test_bec_exit_follows_the_parametric_curve(device):
     np.testing.assert_allclose(theory.bec_exit(regular(3, 6), x / heard**2, device=device), heard**3)
 
 
-def test_a_long_chain_saturates_and_has_exit_zero_below():
+def test_a_long_chain_saturates_and_has_exit_zero_below(host):
     assert theory.bec_threshold(coupled(4, 8, 500), precision=5e-5) == pytest.approx(0.4977, abs=1e-4)
     below, above = theory.lm2_exit(coupled(4, 8, 500), [0.286, 0.3])
     assert below == 0
@@ -88,18 +104,18 @@ def test_windows_agree_with_the_whole_of_a_lopsided_chain_with_cut_ends(rows, mo
     base = sum(np.kron(np.eye(42, 40, -i), [block]) for i, block in enumerate(blocks))[rows]
     assert find_chains(base)
     found = theory.bec_threshold(base, precision=2e-3)
-    monkeypatch.setattr(search, "find_chains", lambda base: [])
+    monkeypatch.setattr(search, "find_chains", lambda base, spans: [])
     whole = theory.bec_threshold(base, precision=2e-3)
     assert max(found.lower, whole.lower) <= min(found.upper, whole.upper)
 
 
-def test_variables_of_degree_one():
+def test_variables_of_degree_one(host):
     assert theory.bec_threshold([[1, 3, 3]]) == 0
     found = theory.lm2_threshold(WITH_A_LEAF)
     assert four_states(WITH_A_LEAF, found - 2e-3, 0) < 1e-12 < four_states(WITH_A_LEAF, found + 2e-3, 0)
 
 
-def test_variables_of_degree_two():
+def test_variables_of_degree_two(host):
     # Doubts triple at a check of (2, 4), so LM2 is stable while 3 s + 9 s (1 - s) < 1.
     assert theory.lm2_threshold(regular(2, 4)) == pytest.approx((2 - 3**0.5) / 3, abs=1e-5)
     assert theory.bec_threshold(coupled(2, 4, 300), precision=1e-4) == pytest.approx(1 / 3, abs=2e-4)
@@ -107,7 +123,7 @@ def test_variables_of_degree_two():
     assert four_states(IRREGULAR, found - 0.01, 0) < 1e-9 < four_states(IRREGULAR, found + 0.01, 0)
 
 
-def test_an_iteration_limit_warns_and_widens_the_bracket():
+def test_an_iteration_limit_warns_and_widens_the_bracket(host):
     with pytest.warns(RuntimeWarning, match="only known to lie between"):
         found = theory.lm2_threshold(coupled(4, 8, 100), max_iter=500)
     assert found.lower < 0.287 < found.upper
@@ -131,12 +147,31 @@ def test_the_kernel_runs_a_sweep_in_one_launch_from_either_memory(emulator, monk
     graphs, sparsity = [regular(4, 8), coupled(4, 8, 20)], [0.1, 0.4]
     found = theory.lm2_exit(graphs, sparsity, device="cuda")
     assert emulator.launched == ["density_evolve"]
-    np.testing.assert_allclose(found, theory.lm2_exit(graphs, sparsity), atol=1e-11)
+    np.testing.assert_allclose(found, theory.lm2_exit(graphs, sparsity, device="numpy"), atol=1e-11)
 
 
-def test_the_kernel_brackets_a_chain(cuda):
-    found = theory.lm2_threshold(coupled(4, 8, 100), precision=0.1, device="cuda")
+def test_the_kernel_brackets_a_chain(kernels):
+    found = theory.lm2_threshold(coupled(4, 8, 100), precision=0.1, device=kernels)
     assert found.lower < 0.287 < found.upper
+
+
+def test_results_depend_neither_on_threads_nor_on_company(monkeypatch):
+    graphs, sparsity = [coupled(3, 6, 30), regular(4, 8), coupled(4, 8, 14)], np.linspace(0.2, 0.9, 150)
+    monkeypatch.setattr(threads, "cores", lambda: 3)
+    monkeypatch.setattr(search, "cores", lambda: 3)
+    found, exits = theory.lm2_threshold(graphs), theory.lm2_exit(graphs, sparsity)
+    monkeypatch.setattr(threads, "cores", lambda: 1)
+    for graph, threshold, values in zip(graphs, found, exits, strict=True):
+        alone = theory.lm2_threshold(graph)
+        assert (alone.lower, alone.upper) == (threshold.lower, threshold.upper)
+        np.testing.assert_array_equal(theory.lm2_exit(graph, sparsity[::-7]), values[::-7])
+
+
+def test_exit_values_in_several_batches(host, monkeypatch):
+    graphs, erasure = [regular(3, 6), coupled(3, 6, 4)], np.linspace(0, 1, 12)
+    together = theory.bec_exit(graphs, erasure)
+    monkeypatch.setattr(density, "_BATCH_TERMS", 250)
+    np.testing.assert_allclose(theory.bec_exit(graphs, erasure), together, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
