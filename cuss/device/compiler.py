@@ -23,6 +23,8 @@ _FLAGS = (
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fno-strict-aliasing",
+    # Or g++ copies a struct of two registers through the stack. Clang ignores it.
+    "--param=sra-max-scalarization-size-Ospeed=1024",
     "-fvisibility=hidden",
     "-fPIC",
     "-pthread",
