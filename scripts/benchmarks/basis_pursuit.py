@@ -7,13 +7,14 @@ import numpy as np
 import cuss
 from scripts.benchmarks.baselines import packaged
 from scripts.benchmarks.case import TINY, Case, batch_size
-from scripts.benchmarks.race import TOLERANCES, Method, Race
+from scripts.benchmarks.race import TOLERANCES, Method, Race, Solve
 
 GOAL = 1e-4
 SIZES = {(12, 40): 4000, (60, 200): 1000, (500, 2000): 32, (2000, 8000): 1}
 _CAPTION = (
     "In double precision and with no noise. Every method gets the loosest tolerance at which the median "
-    "signal is recovered to 1e-4."
+    "signal is recovered to 1e-4. The peers get their layout of A for free, so cuss is timed on a prepared "
+    "matrix; the column `cuss, unprepared` pays for all that depends on A in every call."
 )
 
 
@@ -26,12 +27,16 @@ def error(case: Case, x: np.ndarray) -> float:
     )
 
 
+def ours(case: Case, prepared: bool = True) -> Solve:
+    A = cuss.prepare(case.A) if prepared else case.A
+    return lambda y, tol: cuss.basis_pursuit(A, y, tol=tol).x
+
+
 def report(tiny: bool = False) -> str:
     race = Race(
         [
-            Method(
-                "cuss", lambda case: lambda y, tol: cuss.basis_pursuit(case.A, y, tol=tol).x, TOLERANCES[5:]
-            ),
+            Method("cuss", ours, TOLERANCES[5:]),
+            Method("cuss, unprepared", partial(ours, prepared=False), TOLERANCES[5:]),
             Method("spgl1", lambda case: packaged.spgl1(case.A), TOLERANCES[5:], "spgl1", batched=False),
             Method("HiGHS", lambda case: packaged.highs(case.A), ("highs-ds",), batched=False),
         ]

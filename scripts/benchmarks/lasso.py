@@ -14,7 +14,8 @@ from scripts.benchmarks.race import ITERATIONS, TOLERANCES, Judge, Method, Race,
 GOAL = 1e-4
 _CAPTION = (
     "Every method gets the loosest tolerance, or the fewest iterations, that brings the objective within "
-    "1e-4 of its minimum on average. Those that need a step size are given it for free."
+    "1e-4 of its minimum on average. The peers get their step size and their layout of A for free, so cuss "
+    "is timed on a prepared matrix; the column `cuss, unprepared` pays for all that in every call."
 )
 
 
@@ -47,8 +48,9 @@ def judge(case: Case) -> Judge:
     return lambda x: float(np.mean(objective(x) / least[: len(x)] - 1))
 
 
-def ours(case: Case) -> Solve:
-    return lambda y, tol=None: cuss.lasso(case.A, y, lam_for(len(case.A)), tol=tol).x
+def ours(case: Case, prepared: bool = True) -> Solve:
+    A, lam = cuss.prepare(case.A) if prepared else case.A, lam_for(len(case.A))
+    return lambda y, tol=None: cuss.lasso(A, y, lam, tol=tol).x
 
 
 def report(tiny: bool = False) -> str:
@@ -70,6 +72,7 @@ def report(tiny: bool = False) -> str:
     race = Race(
         [
             Method("cuss", ours, TOLERANCES),
+            Method("cuss, unprepared", partial(ours, prepared=False), TOLERANCES),
             Method("cuss, default tol", ours, (1e-4,)),
             gradient(
                 "plain NumPy" if select() is np else "plain CuPy", partial(plain.on_arrays, plain.fista)

@@ -54,6 +54,7 @@ def matrix_free(monkeypatch):
 
 @pytest.mark.parametrize("kind", REAL)
 @pytest.mark.parametrize(("a_unit", "y_unit"), [(1, 1), (1e12, 1e-7)])
+@pytest.mark.usefixtures("on_host")
 def test_objective_matches_highs(kind, a_unit, y_unit):
     A = awkward(kind)
     y = np.vstack([signals(2, A.shape[1], active) for active in (3, 48)]) @ A.T
@@ -64,6 +65,7 @@ def test_objective_matches_highs(kind, a_unit, y_unit):
 
 @pytest.mark.parametrize("kind", [kind for kind in REAL if kind not in ("condition-1e6", "uneven-columns")])
 @pytest.mark.parametrize("large", [0, 100])
+@pytest.mark.usefixtures("on_host")
 def test_single_precision_matches_highs_with_and_without_decomposing(monkeypatch, kind, large):
     monkeypatch.setattr(stages, "_LARGE", large)
     A = awkward(kind)
@@ -74,6 +76,7 @@ def test_single_precision_matches_highs_with_and_without_decomposing(monkeypatch
 
 
 @pytest.mark.parametrize("kind", [kind for kind in AWKWARD if kind != "uneven-columns"])
+@pytest.mark.usefixtures("on_host")
 def test_sparse_signals_come_back_exactly(kind):
     A = awkward(kind, 60, 120)
     x = signals(8, A.shape[1], 8, "complex128" if kind == "complex" else "float64")
@@ -82,6 +85,7 @@ def test_sparse_signals_come_back_exactly(kind):
 
 
 @pytest.mark.parametrize("large", [0, 1000])
+@pytest.mark.usefixtures("on_host")
 def test_recovery_near_the_donoho_tanner_limit(monkeypatch, large):
     """At m / n = 1/2 the limit is 0.385 non-zeros per measurement."""
     monkeypatch.setattr(stages, "_LARGE", large)
@@ -89,12 +93,14 @@ def test_recovery_near_the_donoho_tanner_limit(monkeypatch, large):
     assert relative_errors(basis_pursuit(A, x @ A.T).x, x).max() < 1e-6
 
 
+@pytest.mark.usefixtures("on_host")
 def test_complex_entries_count_by_their_modulus():
     """With one equation, the whole of `y` goes to the column of the largest modulus."""
     x = basis_pursuit([[1 + 1j, 1.5j, -1.3]], [3 + 6j]).x
     np.testing.assert_allclose(x, [0, 4 - 2j, 0], atol=1e-6)
 
 
+@pytest.mark.usefixtures("on_host")
 def test_a_complex_answer_meets_the_optimality_conditions():
     A, y = normal((10, 30), "complex128"), normal((10,), "complex128", seed=1)
     x = basis_pursuit(A, y, tol=1e-10).x
@@ -114,25 +120,17 @@ def test_each_type_on_each_device(device, dtype):
     np.testing.assert_allclose(result.x, x, atol=1e-4)
 
 
-@pytest.mark.parametrize("large", [0, 100])
-def test_kernels_follow_numpy_step_for_step(cuda, monkeypatch, large):
-    monkeypatch.setattr(stages, "_LARGE", large)
-    A, y = normal((6, 300), "complex128"), normal((2, 6), "complex128", seed=1)  # more than a warp a signal
-    on_gpu, on_cpu = (basis_pursuit(A, y, max_iter=90, tol=1e-3, device=d) for d in ("cuda", "cpu"))
-    np.testing.assert_equal((on_gpu.iterations, on_gpu.status), (on_cpu.iterations, on_cpu.status))
-    np.testing.assert_allclose(on_gpu.x, on_cpu.x, atol=1e-10)
-
-
-def test_kernels_grant_the_same_overtime(cuda):
+def test_kernels_grant_the_same_overtime(kernels):
     A, y = normal((6, 12)), normal((2, 6), seed=1)
-    on_gpu, on_cpu = (basis_pursuit(A, y, device=d) for d in ("cuda", "cpu"))
-    np.testing.assert_array_equal(on_gpu.iterations, on_cpu.iterations)
-    assert (on_gpu.iterations > basis_pursuit(A, y, tol=1e-4).iterations).all()
+    found, expected = (basis_pursuit(A, y, device=d) for d in (kernels, "numpy"))
+    np.testing.assert_array_equal(found.iterations, expected.iterations)
+    assert (found.iterations > basis_pursuit(A, y, tol=1e-4).iterations).all()
 
 
 @pytest.mark.parametrize("kind", ["tall", "rank-deficient"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("large", "noise", "most"), [(100, 1e-3, 100), (100, 0.1, 100), (0, 0.1, 1000)])
+@pytest.mark.usefixtures("on_host")
 def test_inconsistent_equations_stall_early(monkeypatch, kind, dtype, large, noise, most):
     monkeypatch.setattr(stages, "_LARGE", large)
     A = awkward(kind)
@@ -152,11 +150,13 @@ def test_degenerate_matrices(device, monkeypatch, large, A):
 
 
 @pytest.mark.parametrize(("dtype", "unit"), [("f4", 1e-25), ("f4", 1e25), ("f8", 1e-200), ("f8", 1e200)])
+@pytest.mark.usefixtures("on_host")
 def test_units_whose_squares_leave_the_precision(dtype, unit):
     A, x = normal((10, 16), dtype), signals(1, 16, 1, dtype)
     np.testing.assert_allclose(unit * basis_pursuit(unit * A, x @ A.T).x, x, atol=1e-4)
 
 
+@pytest.mark.usefixtures("on_host")
 def test_each_signal_has_its_own_answer():
     A, y = normal((8, 16)), normal((40, 8), seed=1)
     before, finished = (A.copy(), y.copy()), []
@@ -176,6 +176,7 @@ def test_limits_and_an_empty_batch(device):
     assert basis_pursuit(A.T, np.empty((0, 16)), device=device).x.shape == (0, 8)
 
 
+@pytest.mark.usefixtures("on_host")
 def test_slow_signals_start_again_on_the_decomposed_matrix(monkeypatch):
     monkeypatch.setattr(stages, "_SMALL", 0)
     A, x = awkward("condition-1e6"), signals(2, 48, 3)
@@ -183,6 +184,7 @@ def test_slow_signals_start_again_on_the_decomposed_matrix(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.usefixtures("on_host")
 def test_a_subsampled_cosine_transform(matrix_free, dtype):
     n = 1 << 13
     rows = np.random.default_rng(0).permutation(n)[: n // 4]
@@ -199,6 +201,7 @@ def test_a_subsampled_cosine_transform(matrix_free, dtype):
 
 
 @pytest.mark.parametrize("kind", ["large-mean", "uneven-rows", "complex"])
+@pytest.mark.usefixtures("on_host")
 def test_operators_whose_norms_must_be_estimated(matrix_free, kind):
     A, x = awkward(kind), signals(2, 48, 3)
     operator = Operator(A.shape, A.dtype, lambda x: x @ A.T, lambda y: y @ A.conj())

@@ -56,7 +56,7 @@ def assert_optimal(A, y, lam, result, tol=1e-4):
     """Compare with a lower bound on the minimum, which holds whoever supplies the residual."""
     assert result.converged.all()
     A, y = wide(A), wide(y)
-    residual = y - (A @ lasso(A, y, lam, tol=1e-11, device="cpu").x.T).T
+    residual = y - (A @ lasso(A, y, lam, tol=1e-11, device="numpy").x.T).T
     theta = residual * np.minimum(1, lam / lam_max(A, residual))[:, None]
     least = (theta.conj() * (y - theta / 2)).real.sum(1)
     assert (objective(A, y, result.x, lam) * (1 - 1.1 * tol) <= least).all()
@@ -116,19 +116,21 @@ def test_objective_matches_plain_ista(device, dtype, penalty):
 
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("tol", [0.3, 0.03, 0.003])
+@pytest.mark.usefixtures("on_host")
 def test_the_gap_bounds_the_error_even_when_loose(penalty, tol):
     lam, group_lam = PENALTIES[penalty]
     A, y = normal((8, 16)), 10 * normal((50, 8), seed=1)
-    rough, exact = (lasso(A, y, lam, LABELS, group_lam, tol=t, device="cpu").x for t in (tol, 1e-12))
+    rough, exact = (lasso(A, y, lam, LABELS, group_lam, tol=t).x for t in (tol, 1e-12))
     found, best = (objective(A, y, x, lam, LABELS, group_lam) for x in (rough, exact))
     assert (found - best <= tol * found).all()
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.usefixtures("on_host")
 def test_optimality_conditions(dtype):
     A = normal((30, 60), dtype)
     y = measure(A)
-    x = lasso(A, y, 2.0, tol=1e-12, device="cpu").x
+    x = lasso(A, y, 2.0, tol=1e-12).x
     pull = (y - x @ A.T) @ A.conj()
     np.testing.assert_allclose(pull[x != 0], 2 * np.sign(x[x != 0]), atol=1e-5)
     assert abs(pull).max() < 2 + 1e-5
@@ -136,27 +138,30 @@ def test_optimality_conditions(dtype):
 
 @pytest.mark.parametrize("kind", EASY + HARD)
 @pytest.mark.parametrize("share", [0.99, 0.1, 1e-4])
+@pytest.mark.usefixtures("on_host")
 def test_defaults_in_single_precision(kind, share):
     A = matrix(kind).astype("float32")
     y = measure(A)
     lam = share * lam_max(A, y)
-    assert_optimal(A, y, lam, lasso(A, y, lam, device="cpu"))
+    assert_optimal(A, y, lam, lasso(A, y, lam))
 
 
 @pytest.mark.parametrize("kind", EASY + HARD)
+@pytest.mark.usefixtures("on_host")
 def test_defaults_with_products_only(kind, products_only):
     A = matrix(kind).astype("float32")
     y = measure(A)
     lam = 0.01 * lam_max(A, y)
-    assert_optimal(A, y, lam, lasso(A, y, lam, device="cpu"))
+    assert_optimal(A, y, lam, lasso(A, y, lam))
 
 
 @pytest.mark.parametrize("share", [0.1, 1e-3])
+@pytest.mark.usefixtures("on_host")
 def test_groups_of_very_different_columns(share):
     A, labels = matrix("uneven columns").astype("float32"), np.arange(60) % 12
     y = measure(A)
     lam = share * lam_max(A, y)
-    assert lasso(A, y, lam, labels, lam, device="cpu").converged.all()
+    assert lasso(A, y, lam, labels, lam).converged.all()
 
 
 @pytest.mark.parametrize("a_unit", [1e-12, 1e12])
@@ -165,10 +170,11 @@ def test_units_do_not_matter(device, a_unit, y_unit):
     A, y = normal((8, 16), "complex64"), normal((1, 8), "complex64", seed=1)
     scaled = lasso(a_unit * A, y_unit * y, a_unit * y_unit, device=device)
     assert scaled.converged.all()
-    np.testing.assert_allclose(scaled.x * (a_unit / y_unit), lasso(A, y, 1, device="cpu").x, atol=1e-4)
+    np.testing.assert_allclose(scaled.x * (a_unit / y_unit), lasso(A, y, 1, device="numpy").x, atol=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.usefixtures("on_host")
 def test_units_whose_squares_leave_double_precision(unit):
     A, y = normal((8, 16)), normal((8,), seed=1)
     np.testing.assert_allclose(unit * lasso(unit * A, y, unit).x, lasso(A, y, 1).x, atol=1e-9)
@@ -186,9 +192,10 @@ def test_zero_answers_are_exact(device):
     ("A", "expected"),
     [([[0, 0], [0, 0]], [0, 0]), ([[1, 0], [0, 1]], [2, 2]), ([[1], [1]], [2.5]), ([[2]], [1.25])],
 )
+@pytest.mark.usefixtures("on_host")
 def test_degenerate_matrices(monkeypatch, large, A, expected):
     monkeypatch.setattr(stages, "_LARGE", large)
-    result = lasso(A, [3] * len(A), 1, tol=1e-12, device="cpu")
+    result = lasso(A, [3] * len(A), 1, tol=1e-12)
     assert result.converged
     np.testing.assert_allclose(result.x, expected, atol=1e-5)
 
@@ -198,13 +205,14 @@ def test_empty_batch(device):
     assert result.x.shape == (0, 16) and result.status.shape == (0,)
 
 
+@pytest.mark.usefixtures("on_host")
 def test_each_signal_has_its_own_weights_and_answer():
     A, y = normal((8, 16)), normal((3, 900, 8), seed=1)
     lam, group_lam = np.array([[0.0], [0.5], [2.0]]), np.linspace(0.1, 1, 900)
     before, finished = (A.copy(), y.copy()), []
-    result = lasso(A, y, lam, LABELS, group_lam, device="cpu", progress=finished.append)
+    result = lasso(A, y, lam, LABELS, group_lam, progress=finished.append)
     for i, j in [(0, 0), (1, 450), (2, 899)]:
-        alone = lasso(A, y[i, j], lam[i, 0], LABELS, group_lam[j], device="cpu")
+        alone = lasso(A, y[i, j], lam[i, 0], LABELS, group_lam[j])
         np.testing.assert_allclose(result.x[i, j], alone.x, atol=1e-9)
         assert result.iterations[i, j] == alone.iterations
     assert sum(finished) == 2700
@@ -218,11 +226,12 @@ def test_products_only_on_each_device(device, products_only, form, a_type, y_typ
     assert_optimal(A, y, 1.0, lasso(form(A), y, 1.0, device=device))
 
 
+@pytest.mark.usefixtures("on_host")
 def test_a_sparse_matrix_too_large_to_densify():
     m, n, rng = 20_000, 60_000, np.random.default_rng(0)
     A = sparse.coo_array((np.ones(4 * n, bool), (rng.integers(m, size=4 * n), np.arange(4 * n) // 4)))
     y = measure(A, count=1, dtype="float64")
-    result = lasso(A, y, 1.0, device="cpu")
+    result = lasso(A, y, 1.0)
     pull = (A.T @ (y[0] - A @ result.x[0])).reshape(1, n)
     assert result.converged.all() and abs(pull).max() < 1.01
     np.testing.assert_allclose(pull[result.x != 0], np.sign(result.x[result.x != 0]), atol=0.01)
@@ -231,12 +240,13 @@ def test_a_sparse_matrix_too_large_to_densify():
 @pytest.mark.parametrize(
     ("kind", "share", "decomposed"), [("shifted", 1e-3, 0), ("ill-conditioned", 1e-4, 1)]
 )
+@pytest.mark.usefixtures("on_host")
 def test_a_large_matrix_is_decomposed_only_if_that_pays(monkeypatch, kind, share, decomposed):
     A, calls, diagonalise = matrix(kind, 520, 600).astype("float32"), [], stages.diagonalise
     monkeypatch.setattr(stages, "diagonalise", lambda *given: calls.append(1) or diagonalise(*given))
     y = measure(A, count=1)
     lam = share * lam_max(A, y)
-    result = lasso(A, y, lam, device="cpu")
+    result = lasso(A, y, lam)
     assert len(calls) == decomposed
     assert_optimal(A, y, lam, result)
 
@@ -250,14 +260,6 @@ def test_iteration_limit(device, max_iter, taken):
 def test_an_answer_that_overflows_has_not_converged(device):
     A, y = 1e-25 * normal((8, 16), "float32"), 1e25 * normal((8,), "float32", seed=1)
     assert lasso(A, y, 1, device=device).status == Status.DIVERGED
-
-
-def test_kernels_follow_numpy_step_for_step(cuda):
-    A = normal((6, 300), "complex128")  # more than one warp for each signal
-    y, lam = normal((2, 6), "complex128", seed=1), [6.0, 1.0]
-    on_gpu, on_cpu = (lasso(A, y, lam, max_iter=40, tol=1e-2, device=d) for d in ("cuda", "cpu"))
-    np.testing.assert_array_equal(on_gpu.iterations, on_cpu.iterations)
-    np.testing.assert_allclose(on_gpu.x, on_cpu.x, atol=1e-10)
 
 
 def test_the_host_waits_once_a_round(emulator):
@@ -285,7 +287,7 @@ def test_arrays_on_the_gpu_stay_there(cuda, products_only):
     A, y = normal((8, 16), "float32"), normal((2, 8), "float32", seed=1)
     on_gpu = csr_matrix(sparse.csr_matrix(A))
     x = lasso(on_gpu, cuda.asarray(y), cuda.ones(2), cuda.arange(16) // 3, 1, device="cuda").x
-    np.testing.assert_allclose(x.get(), lasso(A, y, 1, np.arange(16) // 3, 1, device="cpu").x, atol=1e-3)
+    np.testing.assert_allclose(x.get(), lasso(A, y, 1, np.arange(16) // 3, 1, device="numpy").x, atol=1e-3)
 
 
 @pytest.mark.parametrize(

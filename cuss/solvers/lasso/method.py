@@ -1,4 +1,4 @@
-"""The iteration that both back ends run: relaxed, preconditioned primal-dual splitting.
+"""The iteration that every back end runs: relaxed, preconditioned primal-dual splitting.
 
 It minimises `P(x) = ½‖b − B x‖² + h(x)`, where `h(x) = lam Σ weight_i |x_i| + group_lam Σ weight_g ‖x_g‖`.
 With `l = diag(bound)`, a step `τ` for each signal, and the relaxation `α`:
@@ -32,7 +32,9 @@ The last is the gap `h(x) − Re(bᴴθ) / t`, in two parts that so cannot cance
 has `‖x‖ ≥ Re(bᴴθ) / ‖Bᴴθ‖`. If there is none, that bound soon passes `FAR ‖b‖`, and the signal has stalled.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,6 +55,13 @@ PACE = 3.0
 PLATEAU = 20
 SPARSE = 0.8
 """With under `SPARSE` non-zeros a row it waits `PLATEAU` times longer: a tiny entry is slow to join."""
+LEAST_LAM = 1e-30
+_ROUNDING = {code: 2 * float(np.finfo(code).eps) for code in "fdFD"}
+
+
+def most_lam(m: int, n: int) -> float:
+    """Above this the answer is zero whatever the signal, and products with `lam` could overflow."""
+    return 2 * math.sqrt(m * n)
 
 
 @dataclass(frozen=True)
@@ -87,8 +96,7 @@ class Penalty:
         return 1.0 if self.constrained else 0.6
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(NamedTuple):
     max_iter: int
     tol: float
     """The largest gap to accept, as a share of the objective."""
@@ -100,7 +108,7 @@ class Stop:
     @classmethod
     def check(cls, max_iter: int, tol: float, dtype: np.dtype, aim: float = 1.0) -> "Stop":
         max_iter, tol = checks.stopping(max_iter, tol)
-        return cls(max_iter, tol, 2 * float(np.finfo(dtype).eps), min(aim, tol))
+        return cls(max_iter, tol, _ROUNDING[dtype.char], min(aim, tol))
 
     @property
     def round(self) -> int:
@@ -110,3 +118,9 @@ class Stop:
     def last(self) -> int:
         """The end of the last whole round."""
         return self.max_iter - self.max_iter % self.round
+
+
+def rules(penalty: Penalty, stop: Stop, dtype: np.dtype) -> np.ndarray:
+    """The constants of the kernels, in the order of `Rules` in `lasso.cuh`."""
+    steps = penalty.relaxation, penalty.balance, LEEWAY, FIRST_THRESHOLD
+    return np.array([stop.tol, stop.aim, stop.rounding, *steps, FAR, OVERTIME, PACE, PLATEAU, SPARSE], dtype)

@@ -1,19 +1,15 @@
-"""`lasso`: its arguments, and its weights in the units of the iteration."""
+"""`lasso` and its arguments."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from cuss.device import Array, real_dtype, to_backend
-from cuss.solvers.lasso import working_set
+from cuss.device import Array, real_dtype
+from cuss.solvers.lasso import driver
 from cuss.solvers.lasso.groups import Groups
 from cuss.solvers.lasso.method import Stop
-from cuss.solvers.lasso.stages import Stages, peaks
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
-
-_LEAST_LAM = 1e-30
 
 
 def lasso(
@@ -46,33 +42,20 @@ def lasso(
         max_iter: The limit on iterations. Above 10 it is rounded down to a multiple of 10.
         tol: A signal has converged when a duality gap proves that its objective is within this share of
             the minimum. The default is 1e-4 in single precision and 1e-6 in double.
-        device: "auto", "cuda" or "cpu".
+        device: "auto", "cuda", "cpu" or "numpy".
         progress: Called with the number of signals that have just been finished.
 
     Returns:
         A `Result` with `x`, `status`, `converged` and `iterations`.
     """
     problem = Problem.check(A, y, device, operators=True)
-    m, n = problem.A.shape
-    lams = np.stack([problem.per_signal("lam", lam), problem.per_signal("group_lam", group_lam)])
-    if groups is None and lams[1].any():
+    lam, group_lam = problem.per_signal("lam", lam), problem.per_signal("group_lam", group_lam)
+    if groups is None and np.count_nonzero(group_lam):
         raise ValueError("group_lam is positive and groups is None; give a label for each column of A")
-    if not lams.any(axis=0).all():
+    if np.count_nonzero(lam) < len(lam) and not np.logical_or(lam, group_lam).all():
         raise ValueError("lam is 0, and so is group_lam; one must be positive (or use least squares)")
     if tol is None:
         tol = 1e-4 if real_dtype(problem.dtype) == np.float32 else 1e-6
     stop = Stop.check(max_iter, tol, problem.dtype)
-    if groups is None and (quick := working_set.attempt(problem, lams[0], stop)):
-        return problem.run(
-            lambda _, rows: Result(quick.x[rows], quick.status[rows], quick.iterations[rows]), 1, progress
-        )
-    stages = Stages(problem.A, problem, None if groups is None else Groups.check(groups, n))
-    # Above this ceiling the answer is zero whatever the signal, and products with lam could overflow.
-    ceiling = 2 * math.sqrt(m * n)
-
-    def solve(y: Array, rows: slice) -> Result:
-        xp, size = problem.xp, peaks(y)
-        scaled = xp.clip(xp.asarray(lams[:, rows] / stages.unit) / size.T, _LEAST_LAM, ceiling)
-        return stages.solve(y, size, to_backend(scaled, xp, size.dtype), stop)
-
-    return problem.run(solve, stages.bytes_per_signal, progress)
+    groups = None if groups is None else Groups.check(groups, problem.A.shape[1])
+    return driver.solve(problem, lam, group_lam, stop, progress, groups)

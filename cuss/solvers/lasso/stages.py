@@ -1,114 +1,153 @@
-"""What `lasso` and `basis_pursuit` share: their units, and the choice of how to prepare the matrix."""
+"""How the iteration is set up for a matrix: its units, whether to decompose it, and which code runs."""
 
 import math
 import threading
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from cuss.device import Array, is_sparse, namespace, real_dtype, to_backend
+from cuss.device.threads import one_blas_thread
 from cuss.matrices.operator import Operator
 from cuss.metrics import energies
-from cuss.solvers.lasso import on_cuda, on_numpy
+from cuss.solvers.lasso import on_numpy, resident, streaming
 from cuss.solvers.lasso.groups import Groups
-from cuss.solvers.lasso.method import ROUND, Batch, Penalty, Stop
+from cuss.solvers.lasso.method import LEAST_LAM, ROUND, Batch, Penalty, Stop, most_lam
 from cuss.solvers.lasso.system import System, deflate, diagonalise, whiten
 from cuss.solvers.problem import Problem
 from cuss.solvers.result import Result, Status
-from cuss.solvers.scaling import normalise
+from cuss.solvers.scaling import balance_rows, normalise
 
 # Limits on min(m, n) for a decomposition: at once, and after the cheaper method has proved slow.
 _SMALL = 512
 _LARGE = 8192
 _MOST_ENTRIES_TO_DENSIFY = 1 << 20
+_LEAST_ENTRIES_FOR_BLAS_THREADS = 1 << 10
 _ROUGH_ITERATIONS = 100  # spent on the nearest equations that have a solution, if the given ones have none
 
-
-def peaks(y: Array) -> Array:
-    """`(signals, 1)`: the largest measurement of each signal, or 1 if all are zero."""
-    size = abs(y).max(axis=1)
-    return namespace(y).where(size > 0, size, 1).astype(real_dtype(y.dtype))[:, None]
+_Solve = Callable[[Array, np.ndarray, np.ndarray, Stop], Result]
+"""From `y`, `lam` and `group_lam` to the result, all in the user's units."""
 
 
 class Stages:
-    """A matrix, prepared on demand for all the pieces of a batch."""
+    """A matrix, prepared on demand for all the pieces of a batch, and for later calls."""
 
-    def __init__(
-        self, A: Array | Operator, problem: Problem, groups: Groups | None = None, constrained: bool = False
-    ) -> None:
-        self.xp, (m, n) = problem.xp, A.shape
+    def __init__(self, problem: Problem, groups: Groups | None, constrained: bool) -> None:
+        A, xp, dtype = problem.A, problem.xp, problem.dtype
+        self.xp, self.dtype, self.compiled = xp, dtype, problem.device == "cpu"
+        self.gains: Array | None = None
+        if constrained:
+            A, self.gains = balance_rows(A, xp, dtype)
         # A group shares one scale, or shrinking it has no closed form.
-        self.A, scale = normalise(A, groups.mean if groups else None, self.xp, problem.dtype)
-        if self.xp is not np and not isinstance(self.A, Operator) and self.A.dtype != problem.dtype:
-            self.A = self.A.astype(problem.dtype)  # or CuPy would convert it in every product
+        self.A, scale = normalise(A, groups.mean if groups else None, xp, dtype)
+        if xp is not np and not isinstance(self.A, Operator) and self.A.dtype != dtype:
+            self.A = self.A.astype(dtype)  # or CuPy would convert it in every product
         self.unit = float(scale.max())
-        self.penalty = Penalty((self.unit / scale).astype(real_dtype(problem.dtype)), groups, constrained)
-        self.bytes_per_signal = (
-            (10 + 3 * constrained) * n + (14 + 3 * constrained) * m
-        ) * problem.dtype.itemsize
-        self._prepared: dict[bool, tuple[System, on_numpy.Solver | on_cuda.Solver, Array]] = {}
+        self.penalty = Penalty((self.unit / scale).astype(real_dtype(dtype)), groups, constrained)
+        self._prepared: dict[bool, tuple[System, _Solve]] = {}
         self._lock = threading.Lock()
 
-    def solve(self, y: Array, size: Array, lams: Array, stop: Stop) -> Result:
-        """Solve in units where `unit` and `size` are 1. `lams` is `(2, signals)`, already in those units."""
-        xp = self.xp
-        result = self._in_stages(y / size, lams, stop)
-        x = result.x
-        x *= size
-        status = xp.where(xp.isfinite(x).all(axis=1), result.status, Status.DIVERGED.value)
-        return Result(x, status.astype(np.int8), result.iterations)
+        self.resident: resident.Solver | None = None
+        """The kernel that does all that `solve` does, from `balanced` measurements, if there is one."""
+        if self.compiled and resident.fits(A.shape) and self._patience() == 0:
+            system, solver = self._stage(decomposed=True)
+            if isinstance(solver, resident.Solver) and system.unexplained is None:
+                self.resident = solver
 
-    def _in_stages(self, y: Array, lams: Array, stop: Stop) -> Result:
+    def balanced(self, y: Array) -> Array:
+        """`y` for the equations as they are scaled here."""
+        return y if self.gains is None else y * self.gains
+
+    def solve(self, y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
         """Decompose a large matrix only for signals that have already cost about as much without it."""
-        side = min(self.A.shape)
-        too_sparse = is_sparse(self.A) and math.prod(self.A.shape) > _MOST_ENTRIES_TO_DENSIFY
-        if side > _LARGE or too_sparse or isinstance(self.A, Operator):
-            return self._iterate(y, lams, stop, decomposed=False)
-        if side <= _SMALL:
-            return self._iterate(y, lams, stop, decomposed=True)
-        patience = ROUND * (side // (2 * ROUND))
-        if stop.max_iter < 2 * patience:
-            return self._iterate(y, lams, stop, decomposed=False)
-        result = self._iterate(y, lams, replace(stop, max_iter=patience), decomposed=False)
+        xp, y, patience = self.xp, self.balanced(y), self._patience()
+        if patience is None or stop.max_iter < 2 * patience or patience == 0:
+            return self._iterate(y, lam, group_lam, stop, decomposed=patience == 0)
+        result = self._iterate(y, lam, group_lam, stop._replace(max_iter=patience), decomposed=False)
         slow = ~result.converged
         if stop.aim < stop.tol:
             slow |= result.iterations == patience  # their overtime was cut short
-        if len(slow := self.xp.flatnonzero(slow)):
-            rest = replace(stop, max_iter=stop.max_iter - patience)
-            again = self._iterate(y[slow], lams[:, slow], rest, decomposed=True)
+        if len(slow := xp.flatnonzero(slow)):
+            rest, rows = stop._replace(max_iter=stop.max_iter - patience), to_backend(slow, np)
+            again = self._iterate(y[slow], lam[rows], group_lam[rows], rest, decomposed=True)
             result.x[slow], result.status[slow] = again.x, again.status
             result.iterations[slow] += again.iterations
         return result
 
-    def _prepare(self, decomposed: bool) -> tuple[System, Penalty]:
-        xp, penalty = self.xp, self.penalty
-        if not decomposed:
-            return deflate(self.A, xp), penalty
-        if not penalty.constrained:
-            return diagonalise(self.A, xp), penalty
-        system = whiten(self.A, xp.asarray(penalty.weight), xp)
-        return system, replace(penalty, weight=np.ones_like(penalty.weight))
+    def _patience(self) -> int | None:
+        """The iterations before the matrix is decomposed, or None if it never is."""
+        side = min(self.A.shape)
+        too_sparse = is_sparse(self.A) and math.prod(self.A.shape) > _MOST_ENTRIES_TO_DENSIFY
+        if side > _LARGE or too_sparse or isinstance(self.A, Operator):
+            return None
+        return 0 if side <= _SMALL else ROUND * (side // (2 * ROUND))
 
-    def _iterate(self, y: Array, lams: Array, stop: Stop, decomposed: bool) -> Result:
-        xp = self.xp
-        with self._lock:
-            if decomposed not in self._prepared:
-                system, penalty = self._prepare(decomposed)
-                solver = (on_numpy if xp is np else on_cuda).Solver(system, penalty)
-                self._prepared[decomposed] = system, solver, xp.asarray(penalty.weight / self.unit)
-        system, solver, x_unit = self._prepared[decomposed]
-
-        def run(y: Array, lams: Array, stop: Stop) -> Result:
-            result = solver(Batch(*(to_backend(a, xp) for a in (system.rotate(y), lams[0], lams[1]))), stop)
-            xp.multiply(result.x, x_unit, out=result.x)
-            return result
-
+    def _iterate(
+        self, y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop, decomposed: bool
+    ) -> Result:
+        system, solve = self._stage(decomposed)
         if system.unexplained is None:
-            return run(y, lams, stop)
-        consistent = energies(system.unexplained(y)) <= stop.tol**2 * energies(y)
-        result = run(y * consistent[:, None], lams, stop)
-        if len(rows := xp.flatnonzero(~consistent)):
-            rough = run(y[rows], lams[:, rows], replace(stop, max_iter=min(stop.max_iter, _ROUGH_ITERATIONS)))
+            return solve(y, lam, group_lam, stop)
+        even = y / _peaks(y)
+        consistent = energies(system.unexplained(even)) <= stop.tol**2 * energies(even)
+        result = solve(y * consistent[:, None], lam, group_lam, stop)
+        if len(rows := self.xp.flatnonzero(~consistent)):
+            brief, on_host = (
+                stop._replace(max_iter=min(stop.max_iter, _ROUGH_ITERATIONS)),
+                to_backend(rows, np),
+            )
+            rough = solve(y[rows], lam[on_host], group_lam[on_host], brief)
             result.x[rows], result.iterations[rows] = rough.x, rough.iterations
             result.status[rows] = Status.STALLED.value
         return result
+
+    def _stage(self, decomposed: bool) -> tuple[System, _Solve]:
+        with self._lock:
+            if decomposed not in self._prepared:
+                system, penalty = (
+                    self._decompose() if decomposed else (deflate(self.A, self.xp), self.penalty)
+                )
+                self._prepared[decomposed] = system, self._solver(system, penalty)
+            return self._prepared[decomposed]
+
+    def _decompose(self) -> tuple[System, Penalty]:
+        xp, penalty, shape = self.xp, self.penalty, self.A.shape
+        # Threads gain little here. They would change the last bits, and then spin on the kernel's cores.
+        alone = xp is np and resident.fits(shape) and math.prod(shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
+        with one_blas_thread() if alone else nullcontext():
+            if not penalty.constrained:
+                return diagonalise(self.A, xp), penalty
+            system = whiten(self.A, xp.asarray(penalty.weight), xp)
+        return system, replace(penalty, weight=np.ones_like(penalty.weight))
+
+    def _solver(self, system: System, penalty: Penalty) -> _Solve:
+        small = self.compiled and system.rotation is not None and resident.fits(self.A.shape)
+        if small and (kernel := resident.KERNEL[self.dtype].on_cpu()):
+            return resident.Solver(kernel, system, penalty, self.unit, self.dtype)
+        in_kernels = self.xp is not np or (self.compiled and streaming.builds_on_cpu(self.dtype))
+        solver = (streaming if in_kernels else on_numpy).Solver(system, penalty)
+        x_unit = self.xp.asarray(penalty.weight / self.unit)
+
+        # It holds no reference to `self`, so that a matrix is freed as soon as its call ends.
+        xp, unit, ceiling = self.xp, self.unit, most_lam(*self.A.shape)
+
+        def solve(y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
+            size, lams = _peaks(y), np.stack([lam, group_lam])
+            scaled = xp.asarray(lams) if penalty.constrained else xp.asarray(lams / unit) / size.T
+            scaled = to_backend(xp.clip(scaled, LEAST_LAM, ceiling), xp, size.dtype)
+            result = solver(Batch(to_backend(system.rotate(y / size), xp), scaled[0], scaled[1]), stop)
+            x = result.x
+            x *= x_unit
+            x *= size
+            status = xp.where(xp.isfinite(x).all(axis=1), result.status, Status.DIVERGED.value)
+            return Result(x, status.astype(np.int8), result.iterations)
+
+        return solve
+
+
+def _peaks(y: Array) -> Array:
+    """`(signals, 1)`: the largest measurement of each signal, or 1 if all are zero."""
+    size = abs(y).max(axis=1)
+    return namespace(y).where(size > 0, size, 1).astype(real_dtype(y.dtype))[:, None]

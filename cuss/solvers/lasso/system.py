@@ -6,14 +6,17 @@ closer the bound is to `B Bᴴ`, the fewer iterations it takes.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cuss.device import Array, Backend, is_sparse, real_dtype, to_backend, to_host
+from cuss.device import Array, Backend, is_sparse, namespace, real_dtype, to_backend, to_host
 from cuss.matrices.operator import Operator, adjoint, apply, by_parts
+from cuss.solvers.lasso.method import Penalty
 from cuss.solvers.scaling import energy
 
 _LANCZOS_MARGIN = 1.1  # Lanczos approaches an eigenvalue from below
+_MOST_GRAM_CONDITION = 1e6  # leaves rows orthonormal to 1e-10, and the rank beyond doubt in any precision
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,23 @@ class System:
     """The part of `y` outside the range of `A`, if `R` drops equations that must hold."""
     strength: Array | None = None
     """`(rows,)`: unless `R` is a rotation, `‖R⁻¹ r‖²` is in proportion to `Σ strength_i |r_i|²`."""
+    rotation: Array | None = None
+    """`(m, rows)`: `Rᵀ`, if it is stored. `B` is then dense."""
+
+
+def model(system: System, penalty: Penalty) -> dict[str, Any]:
+    """The kernels' arguments that make up a `Model`."""
+    xp, groups, n = namespace(system.bound), penalty.groups, len(penalty.weight)
+    return {
+        "bound": system.bound,
+        "strength": system.strength,
+        "weight": xp.asarray(penalty.weight),
+        "members": xp.asarray(groups.members, dtype=np.int32) if groups else None,
+        "starts": xp.asarray(groups.starts, dtype=np.int32) if groups else None,
+        "groups": len(groups.starts) - 1 if groups else n,
+        "m": len(system.bound),
+        "n": n,
+    }
 
 
 def diagonalise(A: Array, xp: Backend) -> System:
@@ -40,7 +60,8 @@ def diagonalise(A: Array, xp: Backend) -> System:
     eigenvalues, U = xp.linalg.eigh(B @ adjoint(B))
     rotation = (U if Q is None else Q @ U).conj().astype(dtype)
     bound = xp.maximum(eigenvalues, 0) + 1e-14 * eigenvalues[-1]
-    return System((adjoint(U) @ B).astype(dtype), bound.astype(real_dtype(dtype)), lambda y: y @ rotation)
+    B = (adjoint(U) @ B).astype(dtype, copy=False)
+    return System(B, bound.astype(real_dtype(dtype)), lambda y: y @ rotation, rotation=rotation)
 
 
 def whiten(A: Array, weight: Array, xp: Backend) -> System:
@@ -49,20 +70,41 @@ def whiten(A: Array, weight: Array, xp: Backend) -> System:
     A residual is then the distance to the solutions in the objective's own units, so that it cannot hide an
     entry that a weak column makes dear.
     """
+    if not (factors := _by_gram(A, weight, xp) or _by_svd(A, weight, xp)):
+        return deflate(A, xp)
+    U, values, V = factors
+    rotation = U.conj() / values
+    return System(
+        to_backend(V, xp, A.dtype),
+        xp.ones(len(values), real_dtype(A.dtype)),
+        lambda y: (y @ rotation).astype(y.dtype),
+        None if len(values) == A.shape[0] else lambda y: y - y @ U.conj() @ U.T,
+        ((values / values.max()) ** 2).astype(real_dtype(A.dtype)),
+        rotation,
+    )
+
+
+def _by_gram(A: Array, weight: Array, xp: Backend) -> tuple[Array, Array, Array] | None:
+    """The SVD of `A / weight` in a fraction of the time, if its rows are far from dependent."""
+    if A.shape[0] > A.shape[1]:
+        return None
+    B = _in_double(A) / weight
+    squares, U = xp.linalg.eigh(B @ adjoint(B))
+    if not float(squares[0]) > float(squares[-1]) / _MOST_GRAM_CONDITION:
+        return None
+    values = xp.sqrt(squares)
+    return U, values, adjoint(U / values) @ B
+
+
+def _by_svd(A: Array, weight: Array, xp: Backend) -> tuple[Array, Array, Array] | None:
+    """The SVD of `A / weight` up to its rank, unless that is 0."""
     U, values, V = xp.linalg.svd(_in_double(A), full_matrices=False)
     noise = 8 * float(np.finfo(A.dtype).eps) + max(A.shape) * float(np.finfo(np.float64).eps)
     if not (rank := int((values > noise * values[0]).sum())):
-        return deflate(A, xp)
+        return None
     # Rank is judged with even columns, lest a weak one pass for rounding.
     turn, values, V = xp.linalg.svd(values[:rank, None] * V[:rank] / weight, full_matrices=False)
-    U, values = U[:, :rank] @ turn, xp.maximum(values, 1e-16 * values[0])
-    return System(
-        to_backend(V, xp, A.dtype),
-        xp.ones(rank, real_dtype(A.dtype)),
-        lambda y: (y @ U.conj() / values).astype(y.dtype),
-        None if rank == A.shape[0] else lambda y: y - y @ U.conj() @ U.T,
-        ((values / values[0]) ** 2).astype(real_dtype(A.dtype)),
-    )
+    return U[:, :rank] @ turn, xp.maximum(values, 1e-16 * values[0]), V
 
 
 def deflate(A: Array | Operator, xp: Backend) -> System:
@@ -106,7 +148,7 @@ def deflate(A: Array | Operator, xp: Backend) -> System:
 
 
 def _in_double(A: Array) -> Array:
-    return (A.toarray() if is_sparse(A) else A).astype(np.result_type(A.dtype, np.float64))
+    return (A.toarray() if is_sparse(A) else A).astype(np.result_type(A.dtype, np.float64), copy=False)
 
 
 def _leading(A: Array | Operator, AH: Array | Operator, xp: Backend, steps: int) -> tuple[float, Array]:

@@ -2,108 +2,149 @@
 
 The LASSO is solved on a small set of columns: the support so far, and those that pull hardest on the
 residual. One product with the whole of `A` then either proves the duality gap or gives the next set, as in
-celer (Massias, Gramfort and Salmon). Nothing is prepared, so it gives up cheaply on a problem that is
+celer (Massias, Gramfort and Salmon). Nothing is decomposed, so it gives up cheaply on a problem that is
 ill-conditioned or not sparse.
+
+Basis pursuit is a series of such problems, by the method of multipliers. With the dual estimate `θ`, each
+has the measurements `y + lam θ`, and its residual over `lam` is the next `θ`. As the set settles,
+`lam` falls.
 """
 
 import math
 
 import numpy as np
 
-from cuss.device import is_sparse, to_backend
-from cuss.matrices.operator import Operator
+from cuss.device import Compiled, real_dtype, to_backend
+from cuss.device.threads import stop_if_cancelled
+from cuss.solvers.lasso import fista
 from cuss.solvers.lasso.method import ROUND, Stop
 from cuss.solvers.problem import Problem
 from cuss.solvers.result import Result, Status
 
+BYTES_PER_SIGNAL = 2 << 20
+"""A nominal share of the set's columns, which is enough to spread a few signals over the cores."""
 _ROWS_PER_SIGNAL = 32
 """With a signal for every so many rows, it pays to prepare `A` and to share each reading of it."""
 _LEAST_ENTRIES = 1 << 16
 _PATIENCE = 400
+_PURSUIT_PATIENCE = 1000
 _PROGRESS = 0.1
 """Work on a set ends at this share of the whole problem's gap, since the set may be the wrong one."""
+_SETTLED = 0.3
+"""Once the slackness is within this, basis pursuit takes the new `θ` and multiplies `lam` by `_FALL`."""
+_FALL = 0.2
+_MOST_UNEVEN = 4.0
+"""Basis pursuit needs norms within this factor, or a small residual could hide an entry or an equation."""
+
+_Found = tuple[np.ndarray, int] | None
+"""The solution and the iterations that it took, unless the attempt was given up."""
 
 
-def attempt(problem: Problem, lam: np.ndarray, stop: Stop) -> Result | None:
-    """The answers for the whole batch, or None if it is left to the general method."""
-    A, count = problem.A, len(problem.y)
-    if problem.xp is not np or isinstance(A, Operator) or is_sparse(A):
+def shortcut(problem: Problem, constrained: bool) -> "Shortcut | None":
+    """None if the whole batch is for the general method."""
+    A = problem.A
+    if problem.xp is not np or not isinstance(A, np.ndarray) or A.size < _LEAST_ENTRIES:
         return None
-    if not 0 < count <= min(A.shape) // _ROWS_PER_SIGNAL or A.size < _LEAST_ENTRIES:
+    if not 0 < len(problem.y) <= min(A.shape) // _ROWS_PER_SIGNAL:
         return None
-    A, y = (to_backend(array, np, problem.dtype) for array in (A, problem.y))
-    x, iterations = np.empty((count, A.shape[1]), A.dtype), np.empty(count, np.int32)
-    with np.errstate(all="ignore"):
+    A = problem.once("rows", lambda: to_backend(problem.A, np, problem.dtype))
+    if not constrained:
+        return Shortcut(A, problem.compiled(fista.KERNEL[A.dtype, A.dtype]))
+    gains = problem.once("even gains", lambda: _gains_if_even(A))
+    if gains is None:
+        return None
+    return Shortcut(A, problem.compiled(fista.KERNEL[A.dtype, np.result_type(A, float)]), gains)
+
+
+class Shortcut:
+    """`gains` scale the equations of basis pursuit evenly. For the LASSO there are none."""
+
+    def __init__(self, A: np.ndarray, kernel: Compiled | None, gains: np.ndarray | None = None) -> None:
+        self.A, self.kernel, self.gains = A, kernel, gains
+
+    def solve(self, y: np.ndarray, lam: np.ndarray, stop: Stop) -> tuple[Result, int]:
+        """The result, and for how many signals it is filled in: the first failure ends the attempt."""
+        count, n = len(y), self.A.shape[1]
+        status = np.full(count, Status.CONVERGED, np.int8)
+        result = Result(np.empty((count, n), y.dtype), status, np.empty(count, np.int32))
         for i in range(count):
             size = float(abs(y[i]).max()) or 1.0
-            if not (found := _solve(A, y[i] / size, float(lam[i] / size), stop)):
+            if self.gains is None:
+                found = self._lasso(y[i] / size, float(lam[i] / size), stop)
+            else:
+                found = self._pursuit(y[i].astype(np.result_type(y, float)) / size, stop)
+            if found:
+                result.x[i], result.iterations[i] = size * found[0], found[1]
+            if not (found and np.isfinite(result.x[i]).all()):
+                return result, i
+        return result, count
+
+    def _lasso(self, y: np.ndarray, lam: float, stop: Stop) -> _Found:
+        tol, budget = stop.tol - stop.rounding, min(stop.max_iter, _PATIENCE)
+        x, residual, iterations = np.zeros(self.A.shape[1], y.dtype), y, 0
+        while True:
+            pull = self._pull(residual)
+            gap = fista.gap(y, residual, lam * abs(x).sum(dtype=float), float(pull.max()) / np.float64(lam))
+            if gap <= tol:
+                return x, iterations
+            chosen = self._choose(x, pull)
+            if chosen is None or not math.isfinite(gap) or iterations + ROUND > budget:
                 return None
-            x[i], iterations[i] = size * found[0], found[1]
-    return Result(x, np.full(count, Status.CONVERGED, np.int8), iterations) if np.isfinite(x).all() else None
+            aim = max(_PROGRESS * gap, tol / 2)
+            x[chosen], residual, steps = fista.solve(
+                self.kernel, self.A, chosen, y, lam, x[chosen], aim, budget - iterations
+            )
+            iterations += steps
 
+    def _pursuit(self, y: np.ndarray, stop: Stop) -> _Found:
+        """`y` is in double precision, since `θ` is a small residual over a small `lam`."""
+        aim, budget = stop.aim - stop.rounding, min(stop.max_iter, _PURSUIT_PATIENCE)
+        x, theta, iterations = np.zeros(self.A.shape[1], y.dtype), np.zeros_like(y), 0
+        if not y.any():
+            return x, 0
+        pull, size = self._pull(y), np.linalg.norm(self.gains * y)
+        lam, goal = _FALL * float(pull.max()), _PROGRESS
+        while lam > 0 and iterations + ROUND <= budget and (chosen := self._choose(x, pull)) is not None:
+            x[chosen], residual, steps = fista.solve(
+                self.kernel, self.A, chosen, y + lam * theta, lam, x[chosen], goal, budget - iterations
+            )
+            iterations += steps
+            dual, misfit = residual / lam, residual - lam * theta
+            pull, norm = self._pull(dual), abs(x).sum()
+            # The error of `method`, whose gap is in two parts.
+            feasible = dual / np.maximum(pull.max(), 1)
+            slackness = abs(1 - np.vdot(feasible, y - misfit).real / norm)
+            gap = slackness + abs(np.vdot(feasible, misfit).real) / norm
+            share = np.linalg.norm(self.gains * misfit) / size
+            if share <= aim and gap <= aim:
+                return x, iterations
+            if not math.isfinite(share + gap):
+                return None
+            goal = max(min(_PROGRESS * slackness, 10 * share), aim / 4)
+            if slackness <= _SETTLED:
+                theta, lam = dual, lam * _FALL if share > aim else lam
+        return None
 
-def _solve(A: np.ndarray, y: np.ndarray, lam: float, stop: Stop) -> tuple[np.ndarray, int] | None:
-    """The solution and the iterations that it took."""
-    (m, n), tol = A.shape, stop.tol - stop.rounding
-    x, residual, iterations = np.zeros(n, A.dtype), y, 0
-    budget = min(stop.max_iter, _PATIENCE)
-    while True:
-        pull = abs(residual.conj() @ A)
-        gap = _gap(y, residual, lam * abs(x).sum(dtype=float), float(pull.max()) / np.float64(lam))
-        if gap <= tol:
-            return x, iterations
-        support = np.flatnonzero(x)
-        if not math.isfinite(gap) or iterations + ROUND > budget or len(support) > min(m, n // 2):
+    def _pull(self, residual: np.ndarray) -> np.ndarray:
+        stop_if_cancelled()
+        return abs(residual.conj().astype(self.A.dtype, copy=False) @ self.A)
+
+    def _choose(self, x: np.ndarray, pull: np.ndarray) -> np.ndarray | None:
+        """The next set, or None if `x` is not sparse. It overwrites `pull`."""
+        (m, n), support = self.A.shape, np.flatnonzero(x)
+        if len(support) > min(m, n // 2):
             return None
         pull[support] = np.inf
         size = min(n, len(support) + max(ROUND, m // 5))
-        chosen = np.sort(np.argpartition(pull, n - size)[n - size :])
-        columns = A.take(chosen, axis=1)
-        norms = np.sqrt(np.einsum("ij,ij->j", columns.conj(), columns).real)
-        norms[norms == 0] = 1
-        columns *= 1 / norms
-        aim = max(_PROGRESS * gap, tol / 2)
-        u, residual, steps = _fista(columns, y, lam / norms, x[chosen] * norms, aim, budget - iterations)
-        x[chosen] = u / norms
-        iterations += steps
+        return np.sort(np.argpartition(pull, n - size)[n - size :]).astype(np.int32)
 
 
-def _fista(
-    B: np.ndarray, y: np.ndarray, lam: np.ndarray, x: np.ndarray, aim: float, budget: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """FISTA with restarts from `x`, for columns of norm 1: the estimate, its residual, and the iterations.
-
-    The step follows the curvature that it meets, which on a sparse iterate is far below `‖B‖²`.
-    """
-    residual = y - B @ x
-    z, z_residual, curvature, run = x, residual, 1.5, 0
-    for steps in range(1, budget + 1):
-        new, threshold = z + (z_residual.conj() @ B).conj() / curvature, lam / curvature
-        new *= 1 - threshold / np.maximum(abs(new), threshold)
-        new_residual = y - B @ new
-        step, image = new - z, new_residual - z_residual
-        if _inner(image, image) > curvature * _inner(step, step):
-            z, z_residual, curvature, run = x, residual, 1.5 * curvature, 0
-            continue
-        move = new - x
-        run = run + 1 if _inner(step, move) > 0 else 0
-        momentum = run / (run + 3)
-        z, z_residual = new + momentum * move, new_residual + momentum * (new_residual - residual)
-        x, residual = new, new_residual
-        if steps % 5 == 0:
-            excess = float((abs(residual.conj() @ B) / lam).max())
-            if _gap(y, residual, float(lam @ abs(x)), excess) <= aim:
-                break
-    return x, residual, steps
-
-
-def _gap(y: np.ndarray, residual: np.ndarray, penalty: float, excess: float) -> float:
-    """The duality gap as a share of the objective. `excess` is the largest `|Aᴴ residual| / lam`."""
-    residual = residual.astype(np.result_type(residual, np.float64))
-    theta = residual / np.maximum(excess, 1)
-    objective = _inner(residual, residual) / 2 + penalty
-    return 1 - _inner(theta, y - theta / 2) / objective if objective else 0.0
-
-
-def _inner(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.vdot(a, b).real)
+@np.errstate(all="ignore")
+def _gains_if_even(A: np.ndarray) -> np.ndarray | None:
+    """What makes every row as strong as the strongest, if the rows are nearly so, and the columns too."""
+    parts = A.view(real_dtype(A.dtype))
+    rows = np.vecdot(parts, parts)
+    columns = np.einsum("ij,ij->j", parts, parts).reshape(A.shape[1], -1).sum(1)
+    if not all(0 < energy.max() / _MOST_UNEVEN**2 <= energy.min() < np.inf for energy in (rows, columns)):
+        return None
+    return np.sqrt(rows.max() / rows)

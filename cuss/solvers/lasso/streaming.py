@@ -1,0 +1,123 @@
+"""The iteration of `method` as library products between the kernels of `lasso.cu` or of `cpu/lasso.cpp`.
+
+The host looks once a round, to drop the signals that have stopped.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cuss.device import Array, Kernel, namespace, to_host
+from cuss.matrices.operator import adjoint, apply, by_parts
+from cuss.solvers.lasso.method import BACKOFF, Batch, Penalty, Stop, rules
+from cuss.solvers.lasso.system import System, model
+from cuss.solvers.result import RUNNING, Result
+
+_PRIMAL, _DUAL, _REVIEW = (Kernel("lasso", f"lasso_{step}") for step in ("primal", "dual", "review"))
+_THREADS = 256
+_CONTROLS = 5  # numbers in the kernels' `Controls`, which begin with `lam` and `group_lam`
+_CACHED_BYTES = 1 << 20
+_LEAST_WIDTH = 64  # signals that share each reading of the matrix
+
+_State = dict[str, Array]
+"""Arrays with a row for each running signal, by their names in the kernels."""
+
+
+def builds_on_cpu(dtype: np.dtype) -> bool:
+    return all(kernel[dtype].on_cpu() for kernel in (_PRIMAL, _DUAL, _REVIEW))
+
+
+class Solver:
+    def __init__(self, system: System, penalty: Penalty) -> None:
+        self.xp, self.penalty, self.model = namespace(system.bound), penalty, model(system, penalty)
+        self.forward, self.backward = (self._product(B) for B in (system.B, adjoint(system.B)))
+
+    def _product(self, matrix: Array) -> Callable[[Array], Array]:
+        product = partial(apply, matrix)
+        return by_parts(product, matrix.dtype) if isinstance(matrix, np.ndarray) else product
+
+    def __call__(self, batch: Batch, stop: Stop) -> Result:
+        xp, count, n = self.xp, len(batch.b), self.model["n"]
+        x = xp.empty((count, n), batch.b.dtype)
+        result = Result(x, xp.empty(count, np.int8), xp.empty(count, np.int32))
+        constants = xp.asarray(rules(self.penalty, stop, self.model["bound"].dtype))
+        width = max(_LEAST_WIDTH, _CACHED_BYTES // (n * x.dtype.itemsize) if xp is np else count)
+        for first in range(0, count, width):
+            self._solve(batch, slice(first, min(first + width, count)), stop, constants, result)
+        return result
+
+    def _solve(self, batch: Batch, rows: slice, stop: Stop, constants: Array, result: Result) -> None:
+        xp = self.xp
+        state, index = self._start(batch, rows, constants), xp.arange(rows.start, rows.stop)
+        iterations = due = anchored = 0
+        while len(index):
+            iterations += stop.round
+            if retune := iterations >= due:
+                due = int(BACKOFF * iterations)
+            age = iterations - anchored
+            iterate = self._round(state, range(age - stop.round, age))
+            moment = {"iterations": iterations, "last": iterations >= stop.last, "retune": retune}
+            status = self._review(state | iterate, rules=constants, back=1 / (age + 1), **moment)
+            anchored = iterations if retune else anchored
+            running = to_host(status) == RUNNING
+            if running.all():
+                continue
+            done, kept = (xp.asarray(np.flatnonzero(mask)) for mask in (~running, running))
+            ended, index = index[done], index[kept]
+            result.x[ended], result.status[ended] = iterate["x"][done], status[done]
+            result.iterations[ended] = iterations
+            for name in state:
+                state[name] = state[name][kept]
+
+    def _start(self, batch: Batch, rows: slice, constants: Array) -> _State:
+        xp, b, constrained = self.xp, batch.b[rows], self.penalty.constrained
+        theta = b / self.model["bound"] if constrained else b
+        pull = self.backward(theta)
+        controls = xp.zeros((len(b), _CONTROLS), batch.lam.dtype)
+        controls[:, 0], controls[:, 1] = batch.lam[rows], batch.group_lam[rows]
+        shapes = {"v": pull, "x_old": pull, "q": b, "theta_old": b}
+        shapes |= {"v_anchor": pull, "q_anchor": b} if constrained else {}
+        state = {"b": b, "controls": controls} | {name: xp.empty_like(a) for name, a in shapes.items()}
+        iterate = {"x": pull, "fit": theta, "theta": theta, "pull": pull}  # `x` and `fit` are not read
+        self._review(state | iterate, rules=constants, back=0, iterations=0, last=False, retune=False)
+        return state
+
+    def _round(self, state: _State, ages: range) -> _State:
+        """Iterate while the anchors have those `ages`."""
+        xp, v, q = self.xp, state["v"], state["q"]
+        x, theta, pull = xp.empty_like(v), xp.empty_like(q), None
+        shared = {"count": len(v), "relaxation": self.penalty.relaxation, "controls": state["controls"]}
+        columns = {name: self.model[name] for name in ("weight", "members", "starts", "groups", "n")}
+        columns |= {"v": v, "x": x, "v_anchor": state.get("v_anchor")}
+        rows = {"bound": self.model["bound"], "m": self.model["m"], "b": state["b"]}
+        rows |= {"q": q, "theta": theta, "q_anchor": state.get("q_anchor")}
+        primal = self._bind(_PRIMAL[v.dtype], _blocks(len(v) * columns["groups"]), _THREADS, shared | columns)
+        dual = self._bind(_DUAL[v.dtype], _blocks(q.size), _THREADS, shared | rows)
+        for age in ages:
+            primal(pull=pull, back=1 / (age + 1))
+            fit = self.forward(x)
+            dual(fit=fit, back=1 / (age + 2))
+            pull = self.backward(theta)
+        return {"x": x, "fit": fit, "theta": theta, "pull": pull}
+
+    def _review(self, arrays: _State, **moment: Any) -> Array:
+        count, dtype = len(arrays["b"]), arrays["b"].dtype
+        status = self.xp.empty(count, np.int8)
+        warps = min(max(self.model["m"], self.model["n"]) // 256 + 1, 16)
+        arguments = {"v_anchor": None, "q_anchor": None, "status": status} | arrays | self.model
+        arguments |= {"count": count} if self.xp is np else {}
+        self._bind(_REVIEW[dtype], count, 32 * warps, arguments)(**moment)
+        return status
+
+    def _bind(self, kernel: Kernel, blocks: int, threads: int, given: dict[str, Any]) -> Callable[..., None]:
+        if self.xp is not np:
+            return partial(kernel, blocks, threads, **given)
+        compiled = kernel.on_cpu()
+        assert compiled  # `builds_on_cpu` has been asked
+        return partial(compiled.bind(**given), 1)
+
+
+def _blocks(threads: int) -> int:
+    return -(-threads // _THREADS)
