@@ -1,4 +1,4 @@
-"""Batches for torch. NumPy or CuPy draws them, and torch takes over the memory through DLPack."""
+"""Batches for torch. They are drawn as NumPy or CuPy arrays, and torch takes those over through DLPack."""
 
 import math
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ class Batches:
         self.job, self.dtype = job, single(job.dtype)
         self.template = torch.from_dlpack(job.xp.zeros(1))
         self._training, self._validation = job.signals.split(
-            job.recipe.examples, job.seed, self.dtype, job.xp
+            job.recipe.examples, job.seed, self.dtype, job.device
         )
         self._per_block = max(1, min(_MOST_BATCHES, _BLOCK_ENTRIES // (job.recipe.batch * max(job.n, job.m))))
 
@@ -57,10 +57,12 @@ class Batches:
     def _draw(self, draw: Draw, rows: range, purpose: str) -> Batch:
         job = self.job
         x, active = draw(rows)
-        noise = Stream(job.seed, purpose, job.xp).normal(rows, job.m, self.dtype) * math.sqrt(job.units.noise)
+        noise = Stream(job.seed, purpose, job.device).normal(
+            rows, job.m, self.dtype, math.sqrt(job.units.noise)
+        )
         return Batch(*(like(part, self.template) for part in (x, active.astype("float32"), noise)))
 
     def _turns(self, steps: range) -> torch.Tensor:
         job = self.job
-        normal = Stream(job.seed, "turns", job.xp).normal(steps, job.n, single(job.signals.dtype))
+        normal = Stream(job.seed, "turns", job.device).normal(steps, job.n, single(job.signals.dtype))
         return like(normal, self.template).sgn()

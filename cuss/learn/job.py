@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cuss.device import Array, Backend, checks, is_sparse, parts_of, select, to_host
+from cuss.device import Array, Backend, checks, is_sparse, parts_of, resolve, select, to_host
 from cuss.device.random import Seed, seed_sequence
 from cuss.learn.decoders import DECODERS, check_decoder
 from cuss.learn.recipe import Recipe
@@ -37,7 +37,12 @@ class Job:
     seed: list[int]
     seeded: bool
     """Whether the user chose the seed."""
-    xp: Backend
+    device: str
+    """One of "cuda", "cpu" or "numpy"."""
+
+    @property
+    def xp(self) -> Backend:
+        return select(self.device)
 
     @property
     def n(self) -> int:
@@ -105,13 +110,15 @@ def plan(
         n = checks.integer("n", matrix.shape[1], most=_MOST_DEVICES)
     source = _check_signals(signals, n, dtype, signal_var)
     kind = source.dtype if matrix is None else checks.working_type(matrix, np.empty(0, source.dtype))
-    xp = _backend(device)
-    recipe = _recipe(decoder, paper, source, xp, {k: v for k, v in changes.items() if v is not None})
+    device = _usable(device)
+    recipe = _recipe(
+        decoder, paper, source, select(device), {k: v for k, v in changes.items() if v is not None}
+    )
     if matrix is None:  # learned pilots come to suit the decoder as it is
         recipe = replace(recipe, rotated=False)
     units = _units(source, matrix, noise_var, recipe)
     words = seed_sequence(seed, "training").generate_state(4).tolist()
-    job = Job(source, m, matrix, kind, decoder, recipe, units, words, seed is not None, xp)
+    job = Job(source, m, matrix, kind, decoder, recipe, units, words, seed is not None, device)
     _check_size(job)
     return job
 
@@ -184,21 +191,20 @@ def _check_size(job: Job) -> None:
         raise ValueError(f"batch is {recipe.batch}; a network of this size takes at most {most}")
 
 
-def _backend(device: str | None) -> Backend:
-    xp = select(device)
-    if xp is np:
-        return xp
+def _usable(device: str | None) -> str:
+    if (resolved := resolve(device)) != "cuda":
+        return resolved
     import torch
 
     try:
-        torch.from_dlpack(xp.zeros(1))
+        torch.from_dlpack(select(resolved).zeros(1))
     except Exception as error:
         if (device or os.environ.get("CUSS_DEVICE")) == "cuda":
             raise ValueError(
                 "device is 'cuda', but torch cannot use the GPU; install a CUDA build"
             ) from error
-        return np
-    return xp
+        return "cpu"
+    return resolved
 
 
 def _fast_bfloat16(xp: Backend) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cuss.device import Array, Backend, checks, is_sparse, namespace, to_backend, to_host
+from cuss.device import Array, checks, is_sparse, select, to_backend, to_host
 from cuss.device.random import Stream
 from cuss.priors import Prior
 
@@ -47,26 +47,27 @@ class Signals:
                 digest.update(to_host(slab).tobytes())
         return digest.hexdigest()
 
-    def split(self, examples: int, seed: list[int], dtype: np.dtype, xp: Backend) -> tuple[Draw, Draw]:
+    def split(self, examples: int, seed: list[int], dtype: np.dtype, device: str) -> tuple[Draw, Draw]:
         """Signals to train on, and others to validate on. `examples` counts the former; 0 is endless."""
+        xp = select(device)
         if isinstance(self.source, Prior):
-            training, validation = (self._sampler([*seed, part], dtype, xp) for part in (0, 1))
+            training, validation = (self._sampler([*seed, part], dtype, device) for part in (0, 1))
             if examples:
                 x, active = training(range(examples))
-                pick = _shuffled(xp.arange(examples), [*seed, 2])
+                pick = _shuffled(xp.arange(examples), [*seed, 2], device)
                 return lambda rows: (x[(chosen := pick(rows))], active[chosen]), validation
             return training, validation
         table = to_backend(self.source, xp)
-        order = _shuffled(xp.arange(len(table)), [*seed, 2])(range(len(table)))
+        order = _shuffled(xp.arange(len(table)), [*seed, 2], device)(range(len(table)))
         return (
-            self._reader(table, order[:examples], [*seed, 0], dtype),
-            self._reader(table, order[examples:], [*seed, 1], dtype),
+            self._reader(table, order[:examples], [*seed, 0], dtype, device),
+            self._reader(table, order[examples:], [*seed, 1], dtype, device),
         )
 
-    def _sampler(self, seed: list[int], dtype: np.dtype, xp: Backend) -> Draw:
+    def _sampler(self, seed: list[int], dtype: np.dtype, device: str) -> Draw:
         # Single precision is faster, and holds any but extreme units.
         wide = self.dtype if 1e-50 < self.variance < 1e50 else np.result_type(self.dtype, np.float64)
-        device, factor = "cpu" if xp is np else "cuda", self.variance**-0.5
+        factor = self.variance**-0.5
 
         def draw(rows: range) -> tuple[Array, Array]:
             shape = len(rows), len(self.rates)
@@ -76,8 +77,8 @@ class Signals:
 
         return draw
 
-    def _reader(self, table: Array, members: Array, seed: list[int], dtype: np.dtype) -> Draw:
-        pick, channels = _shuffled(members, seed), Stream(seed, "channels", namespace(table))
+    def _reader(self, table: Array, members: Array, seed: list[int], dtype: np.dtype, device: str) -> Draw:
+        pick, channels = _shuffled(members, seed, device), Stream(seed, "channels", device)
 
         def draw(rows: range) -> tuple[Array, Array]:
             x = table[pick(rows)]
@@ -144,10 +145,10 @@ def _slabs(table: Array) -> Iterator[Array]:
     return (table[start : start + rows] for start in range(0, len(table), rows))
 
 
-def _shuffled(members: Array, seed: list[int]) -> Callable[[range], Array]:
+def _shuffled(members: Array, seed: list[int], device: str) -> Callable[[range], Array]:
     """An endless sequence that passes over `members` again and again, each time in a new order."""
-    xp, count = namespace(members), len(members)
-    stream = Stream(seed, "order", xp)
+    xp, count = select(device), len(members)
+    stream = Stream(seed, "order", device)
     passes, order = range(0), members
 
     def pick(rows: range) -> Array:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cuss.device import Array, checks, like, namespace, parts_of, real_dtype, select
-from cuss.device.random import Seed, Stream, in_slabs
+from cuss.device import Array, checks, like, namespace, parts_of, real_dtype
+from cuss.device.random import Seed, drawing_device
 from cuss.priors.mixture import Mixture
+from cuss.priors.sampling import draw
 
 
 class Denoised(NamedTuple):
@@ -55,13 +56,14 @@ class Prior:
         seed: Seed = None,
         *,
         first: int = 0,
-        device: str = "cpu",
+        device: str | None = None,
         antennas: int | None = None,
     ) -> Array:
         """Draw signals of shape `(..., n)`, as a NumPy array or, on the GPU, a CuPy array.
 
         A seed names an endless sequence of signals, the same on every device. `first` says where to start.
         `antennas` adds a last axis, along which an entry keeps its activity and draws new values.
+        `device` is "auto", "cuda", "cpu" or "numpy". The default is the host.
         """
         return self.sample_with_support(shape, dtype, seed, first=first, device=device, antennas=antennas)[0]
 
@@ -72,29 +74,15 @@ class Prior:
         seed: Seed = None,
         *,
         first: int = 0,
-        device: str = "cpu",
+        device: str | None = None,
         antennas: int | None = None,
     ) -> tuple[Array, Array]:
         """What `sample` gives, and a mask `(..., n)` of the entries that are active."""
         *batch, n = checks.shape(shape)
-        dtype, xp, first = checks.float_type(dtype), select(device), checks.integer("first", first, least=0)
-        entries, groups, values = (Stream(seed, name, xp) for name in ("components", "groups", "values"))
-        deviations = xp.asarray(np.sqrt(self.mixture(n).variances[..., 0]), real_dtype(dtype))
-        active = xp.empty((math.prod(batch), n), np.bool_)
+        dtype, first = checks.float_type(dtype), checks.integer("first", first, least=0)
         last_axis = () if antennas is None else (checks.integer("antennas", antennas),)
-        width = n * math.prod(last_axis)
-
-        def draw(rows: range) -> Array:
-            reached = self._components(entries, groups, rows, n)
-            active[rows.start - first : rows.stop - first] = reached[0]
-            deviation = deviations[0]
-            for k, mask in enumerate(reached, start=1):
-                deviation = xp.where(mask, deviations[k], deviation)
-            if antennas is not None:
-                deviation = xp.repeat(deviation, width // n, axis=1)
-            return values.normal(rows, width, dtype) * deviation + 0  # adding 0 turns -0 into 0
-
-        x = in_slabs(draw, range(first, first + len(active)), width, xp)
+        rows = range(first, first + math.prod(batch))
+        x, active = draw(self.mixture(n), rows, n, math.prod(last_axis), dtype, seed, drawing_device(device))
         return x.reshape(*batch, n, *last_axis), active.reshape(*batch, n)
 
     def denoise(self, r: Array, noise_var: float) -> Denoised:
@@ -114,17 +102,6 @@ class Prior:
         gain, variance, activity, _ = mixture.posterior(abs(signals / deviation) ** 2, v, parts_of(dtype))
         fields = gain * signals, variance * deviation**2, activity
         return Denoised(*(like(field.T.reshape(array.shape), r) for field in fields))
-
-    def _components(self, entries: Stream, groups: Stream, rows: range, n: int) -> list[Array]:
-        """For k = 1, 2, …, which entries lie in component k or a later one."""
-        mixture = self.mixture(n)
-        chance = entries.uniform(rows, n)
-        xp = namespace(chance)
-        if mixture.p_group < 1:
-            active = groups.uniform(rows, n // mixture.group_size) < mixture.p_group
-            chance = xp.where(xp.repeat(active, mixture.group_size, axis=1), chance, 2.0)
-        tails = np.cumsum(np.exp(mixture.log_weights[:0:-1, :, 0]), axis=0)[::-1]
-        return [chance < tail for tail in xp.asarray(tails)]
 
 
 class BernoulliGaussian(Prior):

@@ -37,6 +37,12 @@ def test_it_learns_from_each_kind_of_signals(source, dtype):
     assert errors < min(error_rate(model.activity(y) > t, x) for t in np.linspace(0.1, 0.9, 9)) + 0.002
 
 
+@pytest.mark.parametrize("records", [False, True])
+def test_numpy_needs_no_compiler(records, monkeypatch):
+    monkeypatch.delattr(cuss.device.Kernel, "on_cpu")
+    train(PRIOR.sample((500, 10), seed=1, device="numpy") != 0 if records else PRIOR, steps=2, device="numpy")
+
+
 def test_with_orthogonal_pilots_it_nears_the_exact_posterior():
     A = np.fft.fft(np.eye(4)).astype("complex64")
     model = train(m=4, n=None, matrix=A, steps=300, noise_var=0.2)

@@ -25,9 +25,11 @@ def test_one_seed_gives_independent_matrix_signals_and_noise():
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.coo_array])
 def test_measurements_are_the_same_on_any_device(store, device):
-    A, x = gaussian(5, 9, seed=0), BernoulliGaussian(0.5).sample((6, 9), "complex128", seed=1)
+    A = gaussian(5, 9, seed=0, device="numpy")
+    x = BernoulliGaussian(0.5).sample((6, 9), "complex128", seed=1)
     np.testing.assert_allclose(to_host(gaussian(5, 9, seed=0, device=device)), A, atol=1e-12)
     there = select(device).asarray(x)
     np.testing.assert_allclose(to_host(cuss.measure(store(A), there)), x @ A.T)
-    later = cuss.measure(store(A), there[4:], 0.1, seed=2, first=4)
-    np.testing.assert_allclose(to_host(later), cuss.measure(A, x, 0.1, seed=2)[4:])
+    later = cuss.measure(store(A), there[4:], 0.1, seed=2, first=4, device=device)
+    np.testing.assert_allclose(to_host(later), cuss.measure(A, x, 0.1, seed=2, device="numpy")[4:])
+    assert type(cuss.measure(A, x, 0.1, device=device)) is np.ndarray

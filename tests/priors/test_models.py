@@ -90,7 +90,7 @@ def test_values_are_normal():
 @pytest.mark.parametrize("name", ["members", "three"])
 def test_a_signal_is_the_same_on_any_device_in_any_batch_and_precision(name, dtype, device):
     prior = MODELS[name][0]
-    whole = prior.sample((30, 21), np.result_type(dtype, float), seed=5)
+    whole = prior.sample((30, 21), np.result_type(dtype, float), seed=5, device="numpy")
     part = prior.sample((2, 5, 21), dtype, seed=5, first=17, device=device)
     assert part.dtype == dtype
     np.testing.assert_allclose(to_host(part).reshape(10, 21), whole[17:27], atol=1e-5)
