@@ -6,51 +6,61 @@
 // The weights of the new x, s and t.
 template <class R>
 struct Damping {
-  R x, s, t;
+  R x = 1, s = 1, t = 1;
 
-  template <class Table>
-  __device__ Damping(const Model<R, Table>& model, R stalls) {
-    const Flag<R> undamped = stalls < model.undamped_stalls;
+  __device__ Damping(bool textbook, R stalls) {
+    if (textbook) return;
     x = R(0.7) * rsqrt(1 + stalls * R(0.05));
-    s = select(undamped, R(1), min(R(0.7), R(1.7) * x));
-    t = select(undamped, R(1), R(0.7) * reciprocal(1 + stalls * R(0.2)));
-    x = select(undamped, R(1), x);
+    s = min(R(0.7), R(1.7) * x);
+    t = R(0.7) * reciprocal(1 + stalls * R(0.2));
   }
+};
+
+// The step from a row's residual to its new s. It needs no other row.
+template <class R>
+struct RowStep {
+  bool textbook;
+  R t, noise, weight, onsager;
+
+  template <int K, class Table>
+  __device__ RowStep(const Model<R, Table>& model, const State<R, K>& state, Flag<R> first)
+      : textbook(model.textbook), t(state.t), noise(state.noise),
+        weight(select(first, R(1), Damping<R>(textbook, state.stalls).s)),
+        onsager(textbook ? model.columns * t * reciprocal(model.measurements * state.v) : R(0)) {}
+
+  template <class T>
+  __device__ T undamped(R gain, T residual, T old) const {
+    return textbook ? residual + onsager * old : reciprocal(t * gain + noise) * (residual + t * gain * old);
+  }
+
+  template <class T>
+  __device__ T damped(T next, T old) const { return textbook ? next : old + weight * (next - old); }
 };
 
 // Updates s, v and the noise from `product` = B x. Returns whether the estimate has blown up.
 template <class T, class R, int K, class Team, class Table, class Input, class Vector>
 __device__ Flag<R> update_measurements(const Team& team, const Model<R, Table>& model, State<R, K>& state,
                                        Flag<R> first, Input b, Input product, Vector s) {
-  R misfit = 0, energy = 0, precision = 0;
-  const R t = state.t, noise = state.noise;
-  if (model.textbook) {
-    const R onsager = model.columns * t * reciprocal(model.measurements * state.v);
-    for (int i = team.rank; i < team.extent(model.rows); i += team.size) {
-      const T residual = T(b[i]) - T(product[i]), next = residual + onsager * T(s[i]);
-      s[i] = next;
-      misfit += abs2(residual);
-      energy += abs2(next);
-    }
-    state.v = max(team.sum(energy) / model.measurements, state.noise_floor);
-    return !(team.sum(misfit) <= state.misfit_limit);
-  }
-
-  const R weight = select(first, R(1), Damping<R>(model, state.stalls).s);
+  const RowStep<R> step(model, state, first);
+  const R t = state.t, noise = state.noise, to_noise = model.textbook ? R(1) : noise;
   const R felt_noise = model.orthogonal ? noise * max(1 - t / state.v, R(0.1)) : noise;
+  R misfit = 0, energy = 0, precision = 0;
   for (int i = team.rank; i < team.extent(model.rows); i += team.size) {
-    const R gain = model.gains[i], tp = t * gain;
-    const T residual = T(b[i]) - T(product[i]), old = s[i];
-    const T next = reciprocal(tp + noise) * (residual + tp * old);
-    s[i] = old + weight * (next - old);
+    const R gain = model.gains[i];
+    const T residual = T(b[i]) - T(product[i]), old = s[i], next = step.undamped(gain, residual, old);
+    s[i] = step.damped(next, old);
     misfit += abs2(residual);
-    precision += gain * reciprocal(tp + felt_noise);
-    energy += abs2(noise * next);
+    precision += gain * reciprocal(t * gain + felt_noise);
+    energy += abs2(to_noise * next);
   }
-  state.v = model.columns * reciprocal(team.sum(precision));
-  if (model.learn_noise) {
-    const R fitted = (team.sum(energy) + state.leftover + noise * model.columns * (t / state.v)) / model.measurements;
-    state.noise = max(fitted * min(max(fitted / noise, R(0.5)), R(1)), state.noise_floor);
+  if (model.textbook) {
+    state.v = max(team.sum(energy) / model.measurements, state.noise_floor);
+  } else {
+    state.v = model.columns * reciprocal(team.sum(precision));
+    if (model.learn_noise) {
+      const R fitted = (team.sum(energy) + state.leftover + noise * model.columns * (t / state.v)) / model.measurements;
+      state.noise = max(fitted * min(max(fitted / noise, R(0.5)), R(1)), state.noise_floor);
+    }
   }
   return !(team.sum(misfit) <= state.misfit_limit);
 }
@@ -76,7 +86,7 @@ __device__ R update_entries(const Team& team, const Model<R, Table>& model, Stat
                             Flag<R> blown_up, Input product, Vector x, Vector damped, Reals variance,
                             Reals activity) {
   const R half_parts = 0.5 * Scalar<T>::parts, v = state.v, step = model.textbook ? R(1) : v;
-  const Damping<R> weight(model, state.stalls);
+  const Damping<R> weight(model.textbook, state.stalls);
   const int n = team.extent(model.n);
   R change = 0, size = 0, t = 0, counts[K] = {}, energies[K] = {};
 

@@ -6,19 +6,82 @@
 #include "ep.cuh"
 #include "team.cuh"
 
+constexpr int TILE = 4;  // sums that stay in registers and share each load of B
+
+// B comes in both layouts, so that the loads of neighbouring threads coalesce.
+template <class T>
+struct Products {
+  Block team;
+  const T *matrix, *transposed;
+
+  template <class Put>
+  __device__ void covariance(const Work<T>& w, Put put) const {
+    for (int task = team.rank; task < (w.rows + TILE - 1) / TILE * w.rows; task += team.size) {
+      const int first = task / w.rows * TILE, l = task % w.rows;
+      if (l >= first + TILE) continue;
+      T sum[TILE] = {};
+      for (int j = 0; j < w.n; j++) {
+        const T* column = transposed + j * w.rows;
+        const T weighted = w.g[j] * conjugate(column[l]);
+#pragma unroll
+        for (int k = 0; k < TILE; k++) sum[k] = multiply_add(column[min(first + k, w.rows - 1)], weighted, sum[k]);
+      }
+#pragma unroll
+      for (int k = 0; k < TILE; k++) {
+        if (first + k < w.rows) put(first + k, l, sum[k]);
+      }
+    }
+  }
+
+  __device__ void residual(const Work<T>& w, const T* b, const T* x) const {
+    for (int i = team.rank; i < w.rows; i += team.size) {
+      T sum{};
+      for (int j = 0; j < w.n; j++) sum = multiply_add(transposed[j * w.rows + i], x[j], sum);
+      w.e[i] = b[i] - sum;
+    }
+    team.sync();
+  }
+
+  // B_jᴴ e is (W B_j)ᴴ z, which comes with the first sum at no further reading of B.
+  template <class Visit>
+  __device__ void for_each_column(const Work<T>& w, Visit visit) const {
+    for (int j = team.rank; j < w.n; j += team.size) {
+      Real<T> k = 0;
+      T pull{};
+      for (int first = 0; first < w.rows; first += TILE) {
+        const int end = min(first + TILE, w.rows);
+        T white[TILE] = {};
+        for (int l = 0; l < end; l++) {
+          const T entry = matrix[l * w.n + j];
+#pragma unroll
+          for (int i = 0; i < TILE; i++) {
+            if (l <= first + i && first + i < end) white[i] = multiply_add(w.at(first + i, l), entry, white[i]);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < TILE; i++) {
+          if (first + i < end) k += abs2(white[i]), pull = multiply_add(conjugate(white[i]), w.z[first + i], pull);
+        }
+      }
+      visit(j, k, pull);
+    }
+  }
+};
+
 // instances: {float, double, Complex<float>, Complex<double>} x {2, 4}
 template <class T, int K>
 __global__ void __launch_bounds__(256, sizeof(Real<T>) == 4 ? 2 : 1)
     ep(const T* matrix, const T* transposed, const T* measured, const Real<T>* power, Real<T> jitter,
        Real<T>* table, T* estimate, Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
        const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns, int group_size,
-       Real<T> group_log_odds, Real<T> least_squares_gain, Real<T> undamped_stalls, bool orthogonal,
+       Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
        bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
   using R = Real<T>;
   const Model<R> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
-                       least_squares_gain, undamped_stalls, orthogonal, learn_noise, textbook, tol, resolution};
+                       least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution};
   extern __shared__ __align__(16) unsigned char shared[];
   const Block team;
+  const Products<T> products{team, matrix, transposed};
   const Work<T> w(shared, rows, n);
   const long long signal = blockIdx.x;
   const T* b = measured + signal * rows;
@@ -32,7 +95,7 @@ __global__ void __launch_bounds__(256, sizeof(Real<T>) == 4 ? 2 : 1)
   Status outcome = RUNNING;
   while (outcome == RUNNING) {
     const bool may_stop = ++iteration % period == 0;
-    const R judged = iterate(team, w, model, state, may_stop, matrix, transposed, jitter, b, variance, activity);
+    const R judged = iterate(team, w, model, state, may_stop, products, jitter, b, variance, activity);
     outcome = within_limit(judged, iteration, max_iter);
   }
   for (int j = team.rank; j < n; j += team.size) estimate[j] = w.x[j];

@@ -1,24 +1,18 @@
 // One iteration of expectation propagation for one signal: cuss/solvers/ep/batched.py, step for step.
 //
-// The team's members take entries of the covariance matrix while it is built and factored, and then entries
-// of x. B, whose entries are of type E, comes in both layouts so that neighbours read neighbouring entries.
+// The products with B differ between the processors. A `Products` has
+//
+//   covariance(w, put)          calls put(i, l, entry of B diag(g) Bᴴ) for the lower triangle
+//   residual(w, b, x)           leaves b - B x in e
+//   for_each_column(w, visit)   calls visit(j, ‖W B_j‖², B_jᴴ e), where e = Wᴴ z
 
 #include "state.cuh"
-
-constexpr int TILE = 4;  // sums that stay in registers and share each load of B
 
 template <class R>
 __device__ R real_part(R a) { return a; }
 
 template <class R>
 __device__ R real_part(Complex<R> a) { return a.re; }
-
-// An entry of B as a number of the signal's type, which on the CPU is wider.
-template <class T, class E>
-__device__ T number(E entry) {
-  if constexpr (Scalar<T>::parts == 2) return {entry.re, entry.im};
-  else return entry;
-}
 
 template <class T>
 struct Work {
@@ -36,28 +30,6 @@ struct Work {
   __device__ T& at(int i, int l) const { return M[i * stride + l]; }
 };
 
-// The lower triangle of C = B diag(g) Bᴴ + noise I.
-template <class Team, class T, class R, class E>
-__device__ void covariance(const Team& team, const Work<T>& w, const E* transposed, R noise, R jitter) {
-  for (int task = team.rank; task < (w.rows + TILE - 1) / TILE * w.rows; task += team.size) {
-    const int first = task / w.rows * TILE, l = task % w.rows;
-    if (l >= first + TILE) continue;
-    T sum[TILE] = {};
-    for (int j = 0; j < w.n; j++) {
-      const E* column = transposed + j * w.rows;
-      const T weighted = w.g[j] * number<T>(conjugate(column[l]));
-#pragma unroll
-      for (int k = 0; k < TILE; k++) sum[k] = multiply_add(column[min(first + k, w.rows - 1)], weighted, sum[k]);
-    }
-#pragma unroll
-    for (int k = 0; k < TILE; k++) {
-      const int i = first + k;
-      if (i < w.rows) w.at(i, l) = i == l ? T{real_part(sum[k]) * (1 + jitter) + noise} : sum[k];
-    }
-  }
-  team.sync();
-}
-
 // Replaces the lower triangle of C by the inverse of its Cholesky factor.
 template <class Team, class T>
 __device__ void whiten(const Team& team, const Work<T>& w) {
@@ -68,70 +40,40 @@ __device__ void whiten(const Team& team, const Work<T>& w) {
       w.e[l] = l == p ? T{scale} : scale * (l < p ? w.at(p, l) : conjugate(w.at(l, p)));
     }
     team.sync();
-    for (int task = p * w.rows + team.rank; task < w.rows * w.rows; task += team.size) {
-      const int i = task / w.rows, l = task % w.rows;
-      if (l > i) continue;
+    team.for_triangle(p, w.rows, [&](int i, int l) {
       w.at(i, l) = i == p ? w.e[l] : multiply_add(T{} - conjugate(w.e[i]), w.e[l], l == p ? T{} : w.at(i, l));
-    }
+    });
     team.sync();
   }
 }
 
-// Leaves b - B x in e.
-template <class Team, class T, class E>
-__device__ void residual(const Team& team, const Work<T>& w, const E* transposed, const T* b, const T* x) {
-  for (int i = team.rank; i < w.rows; i += team.size) {
-    T sum{};
-    for (int j = 0; j < w.n; j++) sum = multiply_add(transposed[j * w.rows + i], x[j], sum);
-    w.e[i] = b[i] - sum;
-  }
-  team.sync();
-}
-
 // Sets r and v, and x to the Gaussians' posterior mean. Updates the typical v and, if it is learned, the noise.
-template <class Team, class T, class R, int K, class Table, class E>
+template <class Team, class T, class R, int K, class Table, class Products>
 __device__ void cavities(const Team& team, const Work<T>& w, const Model<R, Table>& model, State<R, K>& state,
-                         const E* matrix) {
+                         const Products& products) {
   for (int i = team.rank; i < w.rows; i += team.size) {
     T sum{};
     for (int l = 0; l <= i; l++) sum = multiply_add(w.at(i, l), w.e[l], sum);
     w.z[i] = sum;
   }
   team.sync();
-  R fitted = 0, precision = 0;
-  for (int j = team.rank; j < w.n; j += team.size) {
-    R k = 0;
-    T pull{};
-    for (int first = 0; first < w.rows; first += TILE) {
-      const int end = min(first + TILE, w.rows);
-      T white[TILE] = {};
-      for (int l = 0; l < end; l++) {
-        const E entry = matrix[l * w.n + j];
-#pragma unroll
-        for (int i = 0; i < TILE; i++) {
-          if (l <= first + i && first + i < end) white[i] = multiply_add(w.at(first + i, l), entry, white[i]);
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < TILE; i++) {
-        if (first + i < end) k += abs2(white[i]), pull = multiply_add(conjugate(white[i]), w.z[first + i], pull);
-      }
-    }
+  R energy = 0, fitted = 0, precision = 0;
+  for (int l = team.rank; l < w.rows; l += team.size) {
+    T s{};
+    for (int i = l; i < w.rows; i++) s = multiply_add(conjugate(w.at(i, l)), w.z[i], s);
+    w.e[l] = s;
+    energy += abs2(state.noise * s);
+  }
+  products.for_each_column(w, [&](int j, R k, T pull) {
     const R g = w.g[j], total = select(k == 0, g + min(state.v, R(1)), 1 / k);
     w.v[j] = max(total - g, R(1e-4) * g);
     w.r[j] = w.mu[j] + total * pull;
     w.x[j] = w.mu[j] + g * pull;
     fitted += g * k;
     precision += reciprocal(w.v[j]);
-  }
+  });
   state.v = w.n / team.sum(precision);
   if (!model.learn_noise) return;
-  R energy = 0;
-  for (int l = team.rank; l < w.rows; l += team.size) {
-    T s{};
-    for (int i = l; i < w.rows; i++) s = multiply_add(conjugate(w.at(i, l)), w.z[i], s);
-    energy += abs2(state.noise * s);
-  }
   const R noise = (team.sum(energy + state.noise * fitted) + state.leftover) / model.measurements;
   state.noise = max(noise, state.noise_floor);
 }
@@ -194,20 +136,22 @@ __device__ void match(const Team& team, const Work<T>& w, State<R, K>& state, To
   state.t += weight * (now.t - state.t);
 }
 
-template <class Team, class T, class R, int K, class Table, class E>
+template <class Team, class T, class R, int K, class Table, class Products>
 __device__ R iterate(const Team& team, const Work<T>& w, const Model<R, Table>& model, State<R, K>& state,
-                     bool may_stop, const E* matrix, const E* transposed, R jitter, const T* b, R* variance,
-                     R* activity) {
+                     bool may_stop, const Products& products, R jitter, const T* b, R* variance, R* activity) {
   team.sync();
-  covariance(team, w, transposed, state.noise, jitter);
+  products.covariance(w, [&](int i, int l, T sum) {
+    w.at(i, l) = i == l ? T{real_part(sum) * (1 + jitter) + state.noise} : sum;
+  });
+  team.sync();
   whiten(team, w);
-  residual(team, w, transposed, b, w.mu);
-  cavities(team, w, model, state, matrix);
+  products.residual(w, b, w.mu);
+  cavities(team, w, model, state, products);
   const Totals<R> now = denoise(team, w, model, state, variance, activity);
   match(team, w, state, now, variance);
   if (!may_stop) return RUNNING;
 
-  residual(team, w, transposed, b, w.x);
+  products.residual(w, b, w.x);
   R misfit = 0;
   for (int i = team.rank; i < w.rows; i += team.size) misfit += abs2(w.e[i]);
   return verdict(model, state, now, !(team.sum(misfit) <= state.misfit_limit), 200);

@@ -8,9 +8,16 @@ struct Model {
   Table gains;
   Table prior;  // per entry, or null if it is learned
   int rows, n, measurements, columns, group_size;
-  R group_log_odds, least_squares_gain, undamped_stalls;
+  R group_log_odds, least_squares_gain;
   bool orthogonal, learn_noise, textbook;
   R tol, resolution;
+
+  // The same, for numbers of another width.
+  template <class Wider, class Other>
+  __device__ Model<Wider, Other> with(Other other_gains, Other other_prior) const {
+    return {other_gains, other_prior, rows, n, measurements, columns, group_size, group_log_odds,
+            least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution};
+  }
 };
 
 // What a signal carries between iterations. Every member of the team holds a copy.

@@ -56,6 +56,14 @@ struct Block {
   template <class R>
   __device__ R counted(int, R term) const { return term; }
 
+  // Calls visit(i, l) for the lower triangle of a square of that side, from row `first` on.
+  template <class Visit>
+  __device__ void for_triangle(int first, int side, Visit visit) const {
+    for (int task = first * side + rank; task < side * side; task += size) {
+      if (task % side <= task / side) visit(task / side, task % side);
+    }
+  }
+
   template <class R>
   __device__ R sum(R value) const {
     const Lanes<32> warp;

@@ -1,39 +1,112 @@
-// Half an AMP iteration for a large or sparse matrix, or an operator: all that follows one of the two
-// products, which BLAS or SciPy has made. A worker takes a signal, and its lanes share the entries.
+// AMP for a large or sparse matrix, or an operator. A worker takes a signal, and its lanes share the entries.
+//
+//   amp_streaming   half an iteration: all that follows a product, which BLAS or SciPy has made
+//   amp_one_pass    all iterations for a few signals and a dense matrix, whose rows the workers share
 
 #include "amp.cuh"
+#include "cpu/one_pass.h"
 #include "cpu/team.h"
 
-// The arguments are those of the GPU's `amp_streaming`.
+// The arrays of a batch, with a row for each signal.
+template <class T, int K>
+struct Batch {
+  using Number = Real<T>;
+  using R = Pack<Number>;
+  Model<Number> model;
+  int max_iter, period, signals;
+  Number* table;
+  const T* measured;
+  T *s, *estimate, *damped;
+  bool* blown_up;
+  Number *variance, *activity;
+  signed char* status;
+  int* iterations;
+
+  // `products` holds Bᴴ s if `adjoint`, and B x if not.
+  __attribute__((noinline, flatten)) void update(long long signal, bool adjoint, int iteration, const T* products) const {
+    const Along<Number> team = adjoint ? Along<Number>(model.n, max(model.group_size, 1)) : Along<Number>(model.rows);
+    const auto wide = model.template with<R>(team.view(model.gains), team.view(model.prior));
+    auto own = [&](auto* rows) { return team.view(rows + signal * team.length); };
+    State<R, K> state{};
+    state.load(table + signal, signals, !model.prior);
+    if (adjoint) {
+      const R judged = update_entries<Wide<T>>(team, wide, state, iteration % period == 0, R(blown_up[signal]) != 0,
+                                               own(products), own(estimate), own(damped), own(variance), own(activity));
+      status[signal] = within_limit(lane_of(judged, 0), iteration, max_iter);
+      iterations[signal] = iteration;
+    } else {
+      blown_up[signal] = any_of(
+          update_measurements<Wide<T>>(team, wide, state, R(iteration) == 1, own(measured), own(products), own(s)));
+    }
+    state.for_each(!model.prior, [&](R number, int row) { table[signal + (long long)signals * row] = lane_of(number, 0); });
+  }
+};
+
 template <class T, int K>
 __cpu__ void amp_streaming(Worker& worker, bool adjoint, int iteration, const T* product, const T* measured,
                            Real<T>* table, int signals, T* s, T* estimate, T* damped, bool* blown_up,
                            Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
                            const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements,
                            int columns, int group_size, Real<T> group_log_odds, Real<T> least_squares_gain,
-                           Real<T> undamped_stalls, bool orthogonal, bool learn_noise, bool textbook,
-                           Real<T> tol, Real<T> resolution, int max_iter, int period) {
-  using R = Pack<Real<T>>;
-  using Team = Along<Real<T>>;
-  const Team team = adjoint ? Team(n, max(group_size, 1)) : Team(rows);
-  const Model<R, decltype(team.view(gains))> model{
-      team.view(gains), team.view(prior), rows, n, measurements, columns, group_size, group_log_odds,
-      least_squares_gain, undamped_stalls, orthogonal, learn_noise, textbook, tol, resolution};
-
+                           bool orthogonal, bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution,
+                           int max_iter, int period) {
+  const Batch<T, K> batch{{gains, prior, rows, n, measurements, columns, group_size, group_log_odds, least_squares_gain,
+                           orthogonal, learn_noise, textbook, tol, resolution},
+                          max_iter, period, signals, table, measured, s, estimate, damped, blown_up, variance, activity,
+                          status, iterations};
   worker.share(signals, 1, [&](long long signal) {
-    if (status[signal] != RUNNING) return;
-    auto own = [&](auto* batch) { return team.view(batch + signal * team.length); };
-    State<R, K> state{};
-    state.load(table + signal, signals, !prior);
-    if (adjoint) {
-      const R judged = update_entries<Wide<T>>(team, model, state, iteration % period == 0, R(blown_up[signal]) != 0,
-                                               own(product), own(estimate), own(damped), own(variance), own(activity));
-      status[signal] = within_limit(lane_of(judged, 0), iteration, max_iter);
-      iterations[signal] = iteration;
-    } else {
-      blown_up[signal] = any_of(
-          update_measurements<Wide<T>>(team, model, state, R(iteration) == 1, own(measured), own(product), own(s)));
-    }
-    state.for_each(!prior, [&](R number, int row) { table[signal + (long long)signals * row] = lane_of(number, 0); });
+    if (status[signal] == RUNNING) batch.update(signal, adjoint, iteration, product);
   });
+}
+
+template <class T, int K>
+__cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* scratch, T* fits, const T* measured,
+                          Real<T>* table, int signals, T* s, T* estimate, T* damped, bool* blown_up,
+                          Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
+                          const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements,
+                          int columns, int group_size, Real<T> group_log_odds, Real<T> least_squares_gain,
+                          bool orthogonal, bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution,
+                          int max_iter, int period) {
+  using R = Real<T>;
+  const Batch<T, K> batch{{gains, prior, rows, n, measurements, columns, group_size, group_log_odds, least_squares_gain,
+                           orthogonal, learn_noise, textbook, tol, resolution},
+                          max_iter, period, signals, table, measured, s, estimate, damped, blown_up, variance, activity,
+                          status, iterations};
+  const OnePass<T> pass(matrix, rows, n, shares, signals, scratch);
+  RowStep<R>* steps = worker.scratch<RowStep<R>>(signals);
+  int* live = worker.scratch<int>(signals);
+  for (int signal = worker.rank; signal < signals; signal += worker.size) pass.set_input(signal, estimate + (long long)signal * n);
+
+  for (int iteration = 1; worker.sync(); iteration++) {
+    int count = 0;
+    for (int signal = 0; signal < signals; signal++) {
+      if (status[signal] != RUNNING) continue;
+      State<R, K> state{};
+      state.load(table + signal, signals, false);
+      steps[signal] = RowStep<R>(batch.model, state, iteration == 1);
+      live[count++] = signal;
+    }
+    if (count == 0) return;
+
+    // The new s is stored, and the sums over rows are taken, once all rows are in.
+    auto new_s = [&](int signal, int i, T fit) {
+      const long long at = (long long)signal * rows + i;
+      fits[at] = fit;
+      return steps[signal].damped(steps[signal].undamped(gains[i], measured[at] - fit, s[at]), s[at]);
+    };
+    // A worker keeps its rows, and turns round after each pass to begin with those that are still cached.
+    const int first = shares * worker.rank / worker.size, end = shares * (worker.rank + 1) / worker.size;
+    for (int k = 0; k < end - first; k++) {
+      if (!pass.run(worker, iteration % 2 ? first + k : end - 1 - k, live, count, new_s)) return;
+    }
+    if (!worker.sync()) return;
+
+    for (int k = worker.rank; k < count; k += worker.size) {
+      T* x = estimate + (long long)live[k] * n;
+      batch.update(live[k], false, iteration, fits);
+      pass.get_output(live[k], x);
+      batch.update(live[k], true, iteration, estimate);
+      pass.set_input(live[k], x);
+    }
+  }
 }

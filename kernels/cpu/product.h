@@ -11,14 +11,24 @@ class Product {
   using R = Real<T>;
   static constexpr int PLANES = Scalar<T>::parts == 2 ? 3 : 1;
   static constexpr int LARGEST_TILE = REGISTERS * 3 / 4 / PLANES;
+  static constexpr int AHEAD = 4096 / sizeof(R);  // a large matrix streams from memory
 
  public:
-  // By the row-major `matrix` of `rows` x `columns`, or by its adjoint.
-  __attribute__((noinline)) Product(Worker& worker, const T* matrix, int rows, int columns, bool adjoint)
+  // By a matrix of `rows` x `columns`, or by its adjoint. `entries` has one plane of that size, or three.
+  Product(R* entries, int rows, int columns, bool adjoint)
       : outputs(adjoint ? columns : rows),
         inputs(adjoint ? rows : columns),
         tiles((outputs + LARGEST_TILE - 1) / LARGEST_TILE),
-        entries(worker.scratch<R>((long long)PLANES * rows * columns)) {
+        entries(entries) {}
+
+  // With a copy of its own, for one launch.
+  Product(Worker& worker, const T* matrix, int rows, int columns, bool adjoint)
+      : Product(worker.scratch<R>((long long)PLANES * rows * columns), rows, columns, adjoint) {
+    lay_out(matrix, columns, adjoint);
+  }
+
+  // Fills `entries` from the row-major matrix.
+  __attribute__((noinline)) void lay_out(const T* matrix, int columns, bool adjoint) const {
     R* to = entries;
     for (int tile = 0; tile < tiles; tile++) {
       const int first = start(tile), end = start(tile + 1);
@@ -63,6 +73,8 @@ class Product {
     for (int i = 0; i < inputs; i++, entry += TILE * PLANES) {
       Pack<R> value[PLANES];
       split(in[i], value);
+#pragma unroll
+      for (int line = 0; line < TILE * PLANES; line += 64 / sizeof(R)) __builtin_prefetch(entry + line + AHEAD);
 #pragma GCC unroll 32
       for (int k = 0; k < TILE * PLANES; k++) sum[k] += entry[k] * value[k % PLANES];
     }

@@ -12,6 +12,13 @@ struct Across {
   template <class R> R largest(R value) const { return value; }
   int extent(int length) const { return length; }
   template <class R> R counted(int, R value) const { return value; }
+
+  template <class Visit>
+  void for_triangle(int first, int side, Visit visit) const {
+    for (int i = first; i < side; i++) {
+      for (int l = 0; l <= i; l++) visit(i, l);
+    }
+  }
 };
 
 // Takes `count` signals through the lanes. A lane whose signal stops takes the next from the queue.

@@ -15,14 +15,15 @@ ITERATIONS = 50
 _MARGIN = 1.05
 _DEFAULT_TOL = cuss.amp.__kwdefaults__["tol"]
 _CAPTION = (
+    "cuss has a prepared matrix, as the plain versions have theirs scaled beforehand. "
     "Every method stops as soon as its squared error is within 5% of what cuss reaches by default. "
     f"† marks those that are still worse after {ITERATIONS} iterations, and are timed there."
 )
 
 
-def ours(case: Case) -> Solve:
-    prior = cuss.priors.BernoulliGaussian(case.sparsity)
-    return lambda y, tol=_DEFAULT_TOL: cuss.amp(case.A, y, prior, NOISE_VAR, tol=tol).x
+def ours(case: Case, prepared: bool = True) -> Solve:
+    prior, A = cuss.priors.BernoulliGaussian(case.sparsity), cuss.prepare(case.A) if prepared else case.A
+    return lambda y, tol=_DEFAULT_TOL: cuss.amp(A, y, prior, NOISE_VAR, tol=tol).x
 
 
 def textbook(case: Case, runner: object = plain.on_arrays) -> Solve:
@@ -50,6 +51,7 @@ def report(tiny: bool = False) -> str:
         [
             Method("cuss", ours, TOLERANCES),
             Method("cuss, default tol", ours, (_DEFAULT_TOL,)),
+            Method("cuss, unprepared", partial(ours, prepared=False), TOLERANCES),
             Method("plain NumPy" if select() is np else "plain CuPy", textbook, counts, settles=True),
             Method("plain torch", partial(textbook, runner=plain.on_torch), counts, "torch", settles=True),
         ]

@@ -158,6 +158,7 @@ def path(request, monkeypatch):
     if request.param == "streaming":
         monkeypatch.setattr(on_cuda, "shared_memory_limit", lambda: 0)
         monkeypatch.setattr(on_cpu, "_MOST_PRODUCT_BYTES", 0)
+        monkeypatch.setattr(on_cpu, "_MOST_SHARED_BYTES", 0)
 
 
 @pytest.mark.parametrize(

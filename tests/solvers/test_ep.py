@@ -111,7 +111,7 @@ def test_noise_and_activity_are_learned(shape):
 def test_kernels_agree_with_numpy(case, dtype, path, kernels, monkeypatch):
     if path == "batched":
         monkeypatch.setattr(resident, "shared_memory_limit", lambda: 0)
-        monkeypatch.setattr(resident, "_MOST_CPU_ROWS", 0)
+        monkeypatch.setattr(resident, "_MOST_OUTER_BYTES", 0)
     A, _, y = problem(18, 70, 3, dtype, 0.1, GroupSparse(5, 0.1))
     A[:, 3] = 0
     expected, found = (ep(A, y, *CASES[case], max_iter=12, tol=0.1, device=d) for d in ("numpy", kernels))

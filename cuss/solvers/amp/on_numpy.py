@@ -82,7 +82,7 @@ def _iteration(
     model: Model, B: Array, backward: Array, window: Window, state: Scalars
 ) -> tuple[Window, Posterior, Callable[[], np.ndarray]]:
     """Advance every signal once. The last value gives the signals' status, for when it is wanted."""
-    s_weight, x_weight, t_weight = _damping(model, state.stalls)
+    s_weight, x_weight, t_weight = (1, 1, 1) if model.textbook else _damping(state.stalls)
     residual = window.b - multiply(B, window.x)
     if model.textbook:
         r = multiply(backward, _update_textbook(model, window, state, residual))
@@ -177,11 +177,10 @@ def _track_progress(state: Scalars, t: np.ndarray, change: np.ndarray) -> None:
     np.minimum(state.least_change, change, out=state.least_change)
 
 
-def _damping(model: Model, stalls: np.ndarray) -> np.ndarray:
+def _damping(stalls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weights of the new `s`, `x` and `t`.
 
     Short signals fall into cycles. Slowing `t` most and `s` least ends them; slowing all alike does not.
     """
     x_weight = DAMPING / np.sqrt(1 + stalls / 20)
-    weights = np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)
-    return np.where(stalls < model.undamped_stalls, 1, weights)
+    return np.minimum(DAMPING, 1.7 * x_weight), x_weight, DAMPING / (1 + stalls / 5)

@@ -19,6 +19,9 @@ from cuss.solvers.amp.state import Iteration, Model, Plan
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
 
+_LARGE = 1 << 18
+"""Above so many entries an iteration dwarfs the stopping rule, which is then tested more often."""
+
 Choice = Callable[[Problem, Conditioned, Model], Iteration | Compiled]
 """Gives the iteration, or the CPU kernel that does all the work."""
 
@@ -79,11 +82,9 @@ def _choose(problem: Problem, system: Conditioned, model: Model) -> Iteration | 
         return Iteration(coupled.Solver(blocks, model), 6 * vectors)
     if problem.xp is not np:
         return Iteration(on_cuda.resident(model) or streaming.on_cuda(problem, system, model), 6 * vectors)
-    if kernel := on_cpu.amp_kernel(problem, model):
+    if kernel := on_cpu.amp_kernel(problem, model, streaming.is_few(problem)):
         return kernel
-    if iterate := streaming.on_cpu(problem, system, model):
-        return Iteration(iterate, 6 * vectors, streaming.piece_sizes(model))
-    return Iteration(on_numpy.prepare(model), 2 * vectors)
+    return streaming.on_cpu(problem, system, model) or Iteration(on_numpy.prepare(model), 2 * vectors)
 
 
 def estimate(
@@ -117,11 +118,10 @@ def estimate(
             learn_prior=law is None,
             learn_noise=noise is None,
             textbook=textbook,
-            undamped_stalls=math.inf if textbook else 0.0,
             tol=tol,
             resolution=max(1e-12, (16 if isinstance(system.B, Operator) else 4) * float(np.finfo(real).eps)),
             max_iter=max_iter,
-            period=math.gcd(max_iter, 4),
+            period=math.gcd(max_iter, 2 if math.prod(problem.A.shape) > _LARGE else 4),
         )
         chosen = choose(problem, system, model)
         if isinstance(chosen, Compiled):
@@ -132,7 +132,7 @@ def estimate(
         with problem.preparing():
             return plan()
 
-    settings = prior, noise is None, textbook, max_iter, tol
+    settings = prior, noise is None, textbook, max_iter, tol, streaming.is_few(problem)
     return problem.once(choose, quiet_plan, settings)(problem, noise, progress)
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuss.device import Array, Backend, namespace, real_dtype
-from cuss.matrices.operator import Operator
 from cuss.priors.mixture import Mixture
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
@@ -29,7 +28,8 @@ class Iteration(NamedTuple):
 class Model:
     """`b = B x + noise`, in units where an entry of `x` has power near 1."""
 
-    B: Array | Operator
+    B: Array
+    """Dense, sparse or an `Operator`."""
     gains: Array
     """The squared norm of each row of `B`."""
     orthogonal: bool
@@ -45,8 +45,6 @@ class Model:
     learn_prior: bool
     learn_noise: bool
     textbook: bool
-    undamped_stalls: float
-    """Steps are not damped while a signal has had fewer stalls than this."""
     tol: float
     resolution: float
     """A relative change of `x` below this is rounding."""

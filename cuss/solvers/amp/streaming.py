@@ -1,4 +1,4 @@
-"""AMP between the products of a library, for a large or sparse matrix or an operator, on either processor."""
+"""AMP for a large or sparse matrix or an operator, on either processor."""
 
 import functools
 from collections.abc import Callable
@@ -6,16 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from cuss.device import Array, Kernel, namespace
+from cuss.device import Array, Kernel, namespace, parts_of
 from cuss.matrices.operator import apply
 from cuss.solvers.amp.conditioning import Conditioned
 from cuss.solvers.amp.on_cuda import most_threads
-from cuss.solvers.amp.state import Iterate, Model, empty_result, outputs
+from cuss.solvers.amp.state import Iterate, Iteration, Model, empty_result, outputs
 from cuss.solvers.problem import Problem
 from cuss.solvers.result import RUNNING, Result
 
 _KERNEL = Kernel("amp_streaming", "amp_streaming")
+_ONE_PASS = Kernel("amp_streaming", "amp_one_pass")
 _ITERATIONS_PER_SYNC = 16
+_LEAST_COLUMNS = 64
+"""A tile of `kernels/cpu/one_pass.h`, in the widest registers."""
+_ROWS_PER_SHARE = 64
+_MOST_SHARES = 32
+_BYTES_PER_THREAD = 1 << 20
 _CACHED_ENTRIES = 1 << 18
 _SIGNALS_PER_READING = 32
 """A product with a dense matrix needs so many signals to hide the reading of the matrix."""
@@ -31,17 +37,52 @@ def on_cuda(problem: Problem, system: Conditioned, model: Model) -> Iterate:
     return functools.partial(_iterate, system, model, launch, _ITERATIONS_PER_SYNC)
 
 
-def on_cpu(problem: Problem, system: Conditioned, model: Model) -> Iterate | None:
-    if not (kernel := problem.compiled(_KERNEL[problem.dtype, len(model.prior.variances)])):
+def on_cpu(problem: Problem, system: Conditioned, model: Model) -> Iteration | None:
+    (rows, n), template = model.B.shape, (problem.dtype, len(model.prior.variances))
+    dense, size = isinstance(model.B, np.ndarray), problem.dtype.itemsize
+    one_pass = dense and is_few(problem) and n >= _LEAST_COLUMNS
+    if not (kernel := problem.compiled((_ONE_PASS if one_pass else _KERNEL)[template])):
         return None
-    launch = functools.partial(kernel.bind(**model.kernel_arguments()), 1)
-    return functools.partial(_iterate, system, model, launch, model.period)
+    kernel, held = kernel.bind(**model.kernel_arguments()), 6 * size * (n + 2 * model.measurements + 16)
+    if not one_pass:
+        iterate = functools.partial(_iterate, system, model, functools.partial(kernel, 1), model.period)
+        least = _SIGNALS_PER_READING if dense else 1
+        return Iteration(iterate, held, range(least, max(4 * least, _CACHED_ENTRIES // n)))
+
+    shares = min(_MOST_SHARES, -(-rows // _ROWS_PER_SHARE))
+    kernel = kernel.bind(matrix=np.ascontiguousarray(model.B), shares=shares)
+    threads = min(shares, 1 + model.B.nbytes // _BYTES_PER_THREAD)
+    padded = parts_of(problem.dtype) ** 2 * n + 2 * _LEAST_COLUMNS
+
+    def in_one_pass(b: Array, table: Array) -> Result:
+        out = empty_result(np, len(b), n, b.dtype)
+        scratch = np.empty((shares + 1) * len(b) * padded + _LEAST_COLUMNS, table.dtype)
+        kernel(
+            threads, table=table, signals=len(b), fits=np.empty_like(b), scratch=scratch, **_vectors(b, out)
+        )
+        return replace(out, noise_var=table[0])
+
+    return Iteration(
+        in_one_pass, held + 2 * (shares + 1) * n * size, range(2 * _SIGNALS_PER_READING, 1 << 30)
+    )
 
 
-def piece_sizes(model: Model) -> range:
-    """How many signals a CPU core should take at a time: few enough for its cache, if the matrix allows."""
-    least = _SIGNALS_PER_READING if isinstance(model.B, np.ndarray) else 1
-    return range(least, max(4 * least, _CACHED_ENTRIES // model.B.shape[1]))
+def is_few(problem: Problem) -> bool:
+    """Whether reading a dense matrix would cost the batch more than computing with it."""
+    return problem.device == "cpu" and len(problem.y) <= _SIGNALS_PER_READING
+
+
+def _vectors(b: Array, out: Result) -> dict[str, Array]:
+    """All that the kernels hold for each signal, before the first iteration."""
+    xp = namespace(b)
+    out.x.fill(0)
+    out.status.fill(RUNNING)
+    return outputs(out) | {
+        "measured": xp.ascontiguousarray(b),
+        "s": xp.zeros(b.shape, b.dtype),
+        "damped": xp.zeros(out.x.shape, b.dtype),
+        "blown_up": xp.zeros(len(b), np.bool_),
+    }
 
 
 def _iterate(
@@ -51,13 +92,7 @@ def _iterate(
     xp, n = namespace(b), model.B.shape[1]
     out, noise = empty_result(xp, len(b), n, b.dtype), xp.empty(len(b), table.dtype)
     signals = xp.arange(len(b))
-    live = outputs(empty_result(xp, len(b), n, b.dtype)) | {
-        "measured": xp.ascontiguousarray(b),
-        "s": xp.zeros(b.shape, b.dtype),
-        "damped": xp.zeros((len(b), n), b.dtype),
-        "blown_up": xp.zeros(len(b), np.bool_),
-    }
-    live["status"].fill(RUNNING)
+    live = _vectors(b, empty_result(xp, len(b), n, b.dtype))
     iteration = 0
     while count := len(signals):
         for _ in range(min(stride, model.max_iter - iteration)):

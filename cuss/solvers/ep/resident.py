@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cuss.device import Array, Compiled, Kernel, namespace, real_dtype, shared_memory_limit
 from cuss.solvers.amp import on_cpu
 from cuss.solvers.amp.state import Iterate, Model, empty_result, outputs
@@ -13,8 +15,8 @@ from cuss.solvers.result import Result
 _KERNEL = Kernel("ep", "ep")
 _MOST_THREADS = 256
 _REDUCTION_BYTES = 256
-_MOST_CPU_ROWS = 64
-_MOST_CPU_ENTRIES = 1 << 16
+_MOST_OUTER_BYTES = 8 << 20
+"""The CPU kernel reads this table twice in an iteration. Beyond it, NumPy and BLAS are as fast."""
 
 
 def fits(model: Model) -> bool:
@@ -22,18 +24,25 @@ def fits(model: Model) -> bool:
 
 
 def cpu_kernel(problem: Problem, model: Model) -> Compiled | None:
-    rows, n = model.B.shape
-    if rows > _MOST_CPU_ROWS or model.measurements * n > _MOST_CPU_ENTRIES:
+    (rows, n), real = model.B.shape, model.gains.dtype
+    if max(rows * rows // 2, model.measurements) * n * problem.dtype.itemsize > _MOST_OUTER_BYTES:
         return None
-    kernel = problem.compiled(on_cpu.KERNEL[problem.dtype, len(model.prior.variances), True])
-    return kernel and kernel.bind(**_own_arguments(model))
+
+    def outer_products() -> list[np.ndarray] | None:
+        i, k = np.tril_indices(rows)
+        parts = (model.B[i] * model.B.conj()[k])[..., None].view(real)
+        return on_cpu.laid_out(parts.transpose(0, 2, 1).reshape(-1, n))
+
+    kernel = on_cpu.resident(problem, model, ep=True)
+    if not kernel or not (outer := problem.once("outer products", outer_products)):
+        return None
+    return kernel.bind(outer_forward=outer[0], outer_backward=outer[1], **_own_arguments(model))
 
 
 def on_cuda(model: Model) -> Iterate:
     xp, n = namespace(model.gains), model.B.shape[1]
-    matrix = xp.ascontiguousarray(model.B)
     settings = model.kernel_arguments() | _own_arguments(model)
-    settings |= {"matrix": matrix, "transposed": xp.ascontiguousarray(matrix.T)}
+    settings |= {"matrix": xp.ascontiguousarray(model.B), "transposed": xp.ascontiguousarray(model.B.T)}
     kernel = _KERNEL[model.B.dtype, len(model.prior.variances)]
     threads = min(_MOST_THREADS, -(-n // 32) * 32)
 
