@@ -93,6 +93,17 @@ def _available(request):
 
 
 @pytest.fixture
+def three_cores(monkeypatch):
+    """A function after which the process seems to have three cores."""
+
+    def grant():
+        monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(3), raising=False)
+        monkeypatch.setenv("OMP_NUM_THREADS", "3")
+
+    return grant
+
+
+@pytest.fixture
 def cuda(request):
     """The module `cupy`: the real one if a GPU works, unless the test uses `emulator` too."""
     if "emulator" in request.fixturenames or cuda_problem():

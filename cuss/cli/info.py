@@ -1,29 +1,40 @@
 """`cuss info`."""
 
+import itertools
 import platform
 from importlib import metadata
 
 import click
-import numpy as np
 
 from cuss import __version__
 from cuss.cli.console import FAILED
 from cuss.cli.kernel_checks import CHECKS, compare
-from cuss.device import cuda_problem, select
+from cuss.device import Kernel, cache, compiler, cuda_problem, resolve, select, threads
 
+_TRIAL = Kernel("product", "lay_out")["float32"]
 _PACKAGES = ("numpy", "scipy", "matplotlib", "h5py", "torch")
 
 
 @click.command()
-@click.option("--check", is_flag=True, help="Run each CUDA kernel and compare its answer with NumPy's.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Run each kernel, on the CPU and on any GPU, and compare its answer with NumPy's.",
+)
 def info(check: bool) -> None:
     """Show what is installed and what is used."""
+    toolchain = compiler.current()
+    if resolve() == "cpu":
+        _TRIAL.on_cpu()  # a compiler may answer, and yet be unable to build
     facts = {
         "cuss": __version__,
         "python": platform.python_version(),
         **{package: _version(package) for package in _PACKAGES},
         "gpu": _gpu(),
-        "device": "cpu (NumPy)" if select() is np else "cuda (CuPy)",
+        "compiler": f"none: {toolchain.problem}" if toolchain.problem else str(toolchain),
+        "threads": str(threads.cores()),
+        "cache": _cache(),
+        "device": _device(),
     }
     for name, fact in facts.items():
         click.echo(f"{name:<13}{fact}")
@@ -47,14 +58,32 @@ def _gpu() -> str:
     return f"{name}, {device.mem_info[1] / 2**30:.0f} GiB, CuPy {cupy.__version__}"
 
 
+def _cache() -> str:
+    try:
+        return str(cache.private_folder())
+    except OSError as error:
+        return f"none: {error}"
+
+
+def _device() -> str:
+    if (device := resolve()) == "cuda":
+        return "cuda (CuPy)"
+    if device == "numpy":
+        return "cpu (NumPy, as CUSS_DEVICE asks)"
+    return "cpu (NumPy, for want of a compiler)" if compiler.current().problem else "cpu (compiled kernels)"
+
+
 def _check_kernels() -> None:
-    if problem := cuda_problem():
-        raise ValueError(f"--check needs a GPU, but {problem}")
+    problems = {"cpu": compiler.current().problem, "cuda": cuda_problem()}
+    if all(problems.values()):
+        raise ValueError("--check needs a C++ compiler or a GPU, but {cpu}, and {cuda}".format(**problems))
     click.echo()
     all_passed = True
-    for name, compute in CHECKS.items():
-        passed, detail = compare(compute)
-        click.echo(f"{'ok' if passed else 'FAILED':<8}{name:<28}{detail}")
+    for device, (name, compute) in itertools.product(problems, CHECKS.items()):
+        if problems[device]:
+            continue
+        passed, detail = compare(compute, device)
+        click.echo(f"{'ok' if passed else 'FAILED':<8}{device:<6}{name:<28}{detail}")
         all_passed &= passed
     if not all_passed:
         raise SystemExit(FAILED)

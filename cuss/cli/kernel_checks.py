@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 import cuss
-from cuss.device import Array, to_host
+from cuss.device import Array, compiler, to_host
 
 TOLERANCE = 1e-3
 """Of the largest entry. Two back ends may stop a single-precision iteration a step apart."""
@@ -33,6 +33,12 @@ def _streaming_amp(device: str) -> Array:
     return cuss.amp(*too_large_for_shared_memory, _PRIOR, _NOISE_VAR, device=device).x
 
 
+def _amp_on_a_graph(device: str) -> Array:
+    H = cuss.matrices.regular(4, 8, 256, seed=0)
+    y = cuss.measure(H, _PRIOR.sample(256, seed=1), noise_var=_NOISE_VAR, seed=2)
+    return cuss.amp(H, y, _PRIOR, textbook=True, max_iter=4, device=device).x
+
+
 def _lasso(device: str) -> Array:
     return cuss.lasso(*_problem(), lam=2, device=device).x
 
@@ -56,6 +62,7 @@ CHECKS: dict[str, Callable[[str], Array]] = {
     "random draws": _draws,
     "amp, resident": _resident_amp,
     "amp, streaming": _streaming_amp,
+    "amp, sparse": _amp_on_a_graph,
     "ep": lambda device: cuss.ep(*_problem(), _PRIOR, _NOISE_VAR, device=device).x,
     "lasso": _lasso,
     "basis pursuit": _on_a_graph(cuss.basis_pursuit),
@@ -67,13 +74,15 @@ CHECKS: dict[str, Callable[[str], Array]] = {
 }
 
 
-def compare(compute: Callable[[str], Array]) -> tuple[bool, str]:
-    """Whether `compute` gives on the GPU what it gives with NumPy, and a few words on the difference."""
-    expected = to_host(compute("cpu"))
+def compare(compute: Callable[[str], Array], device: str) -> tuple[bool, str]:
+    """Whether `compute` gives on `device` what it gives with NumPy, and a few words on the difference."""
+    expected = to_host(compute("numpy"))
     try:
-        found = to_host(compute("cuda"))
+        found = to_host(compute(device))
     except Exception as error:  # A compiler's or a driver's error is a finding, like a wrong answer.
         return False, f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    if device == "cpu" and (problem := compiler.current().problem):  # so the answer was NumPy's
+        return False, problem
     if found.shape != expected.shape:
         return False, f"shape {found.shape} instead of {expected.shape}"
     with np.errstate(all="ignore"):

@@ -9,12 +9,6 @@ import tempfile
 from pathlib import Path
 
 
-def folder() -> Path:
-    """`cuss` in the user's cache folder."""
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "cuss")
-
-
 class Entry:
     """The library that these ingredients give.
 
@@ -26,7 +20,7 @@ class Entry:
 
     def load(self) -> ctypes.CDLL | None:
         with contextlib.suppress(OSError):
-            for path in _private_folder().glob(f"{self._stem}-*.so"):
+            for path in private_folder().glob(f"{self._stem}-*.so"):
                 with contextlib.suppress(OSError):
                     if _is_private(path.stat()) and path.name == self._file_name(path.read_bytes()):
                         return open_library(path)
@@ -34,7 +28,7 @@ class Entry:
 
     def store(self, library: bytes) -> None:
         """The file appears whole, so processes that build at once need no lock."""
-        place = _private_folder()
+        place = private_folder()
         with tempfile.TemporaryDirectory(dir=place) as own:
             draft = Path(own, "draft")
             draft.write_bytes(library)
@@ -52,10 +46,13 @@ def open_library(path: Path) -> ctypes.CDLL:
     return library
 
 
-def _private_folder() -> Path:
-    if not folder().is_absolute():
+def private_folder() -> Path:
+    """`cuss` in the user's cache folder, made if need be. An `OSError` says why it cannot be trusted."""
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    folder = Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "cuss")
+    if not folder.is_absolute():
         raise OSError("there is no home folder; set XDG_CACHE_HOME")
-    place = Path(os.path.realpath(folder()))
+    place = Path(os.path.realpath(folder))
     for level in (*reversed(place.parents), place):
         if not level.is_dir():
             level.mkdir(0o700, exist_ok=True)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import struct
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ long long launch(const void* packed, int threads, void* tick) {{
 """
 _PROTOTYPE = ctypes.PYFUNCTYPE(ctypes.c_longlong, ctypes.c_char_p, ctypes.c_int, ctypes.py_object)
 _building = threading.Lock()
+_this_thread = threading.local()
 
 
 class Compiled:
@@ -83,8 +85,16 @@ class Compiled:
 def compiled(file: str, name: str, template: tuple[str, ...]) -> Compiled | None:
     if (toolchain := compiler.current()).problem:
         return None
+    start = time.perf_counter()
     with _building:
-        return _compiled(toolchain, file, name, template)
+        kernel = _compiled(toolchain, file, name, template)
+    _this_thread.seconds = building_seconds() + time.perf_counter() - start
+    return kernel
+
+
+def building_seconds() -> float:
+    """How long this thread has waited for kernels to be built."""
+    return getattr(_this_thread, "seconds", 0.0)
 
 
 @functools.cache

@@ -17,6 +17,7 @@ from cuss.io.npy import read_npy, read_npz, write_npy, write_npz
 from cuss.io.operators import holds_operator, read_operator, write_operator
 from cuss.io.text import read_text, write_text
 from cuss.matrices.blocks import BlockOperator
+from cuss.matrices.prepared import unprepared
 
 _MOST_LISTED = 12
 
@@ -90,7 +91,7 @@ def save(path: PathLike, array: Array) -> None:
     In `.mat` and `.npz` the variable is called `x`. Where a format has no vectors, a vector becomes a
     column. If writing fails, an existing file stays as it was. An operator goes into an `.npz`.
     """
-    if isinstance(array, BlockOperator):
+    if isinstance(array := unprepared(array), BlockOperator):
         extension(path, [".npz"])
         with replacing(path) as file:
             return write_operator(file, array)

@@ -15,6 +15,7 @@ from cuss.learn.decoders import DECODERS, check_decoder
 from cuss.learn.recipe import Recipe
 from cuss.learn.signals import LEAST_EXAMPLES, MOST_ENTRIES, Signals, from_examples, from_prior
 from cuss.learn.units import Units
+from cuss.matrices.prepared import unprepared
 from cuss.metrics import energies
 from cuss.priors import Prior
 
@@ -124,7 +125,7 @@ def plan(
 
 
 def _check_matrix(matrix: Array, m: int, n: int | None) -> Array:
-    matrix = checks.matrix("matrix", matrix)
+    matrix = checks.matrix("matrix", unprepared(matrix))
     if matrix.shape != (m, n or matrix.shape[1]):
         raise ValueError(f"matrix has shape {matrix.shape}; it must be (m, n), which is ({m}, {n or 'n'})")
     if math.prod(matrix.shape) > _MOST_NUMBERS:

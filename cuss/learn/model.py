@@ -1,5 +1,6 @@
 """A trained detector and its pilots. Nothing here needs torch."""
 
+import functools
 import io
 from dataclasses import asdict, dataclass, field
 from typing import BinaryIO
@@ -7,12 +8,15 @@ from typing import BinaryIO
 import numpy as np
 
 from cuss.device import Array, Backend, checks, parts_of, real_dtype, to_backend
+from cuss.device.threads import stop_if_cancelled
 from cuss.io import archive, replacing
 from cuss.io.atomic import PathLike
 from cuss.io.guards import Refusal
 from cuss.learn.decoders import DECODERS
 from cuss.learn.recipe import Recipe
 from cuss.learn.units import Units
+from cuss.matrices.operator import prepare
+from cuss.matrices.prepared import Prepared
 from cuss.priors.mixture import sigmoid
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result
@@ -37,7 +41,11 @@ class Model:
     recipe: Recipe = field(repr=False)
     units: Units = field(repr=False)
     weights: dict[str, Array] = field(repr=False)
-    _copies: dict = field(default_factory=dict, init=False, repr=False)
+
+    @functools.cached_property
+    def prepared(self) -> Prepared:
+        """The pilots, as `cuss.prepare` gives them."""
+        return prepare(self.matrix)
 
     @property
     def noise_var(self) -> float:
@@ -70,11 +78,14 @@ class Model:
         return file.getvalue()
 
     def _run(self, y: Array, device: str | None, progress: Progress | None, decide: bool) -> Array:
-        problem = Problem.check(self.matrix, y, device, "the model's matrix")
+        problem = Problem.check(self.prepared, y, device, "the model's matrix")
         if problem.dtype.kind != self.matrix.dtype.kind:
             raise ValueError("y is complex; this model was trained on real signals, so it must be real")
         xp, (m, n), real = problem.xp, self.matrix.shape, real_dtype(problem.dtype)
-        decoder, (A, weights) = DECODERS[self.decoder], self._on(xp, problem.dtype)
+        decoder, (A, weights) = (
+            DECODERS[self.decoder],
+            problem.once("network", lambda: self._on(xp, problem.dtype)),
+        )
         footprint = decoder.footprint(self.recipe, m, n)
 
         def solve(y: Array, _: slice) -> Result:
@@ -82,6 +93,7 @@ class Model:
             # On a CPU the layers of a slab stay in the cache.
             rows = max(64, _CACHED_NUMBERS // footprint if xp is np else len(y))
             for start in range(0, len(y), rows):
+                stop_if_cancelled()
                 scaled = y[start : start + rows].view(real) / self.units.scale
                 scaled = xp.clip(scaled, -_LARGEST_INPUT, _LARGEST_INPUT, out=scaled).view(y.dtype)
                 activity = sigmoid(decoder.logits(self.recipe, weights, scaled, A, self.units.noise))
@@ -91,12 +103,9 @@ class Model:
         return problem.run(solve, real.itemsize * (footprint + n), progress).x
 
     def _on(self, xp: Backend, dtype: np.dtype) -> tuple[Array, dict[str, Array]]:
-        """The matrix in the decoder's units, and the weights. They are uploaded only once."""
-        key = None if xp is np else xp.cuda.Device().id, dtype
-        if key not in self._copies:
-            weights = {name: to_backend(w, xp, real_dtype(dtype)) for name, w in self.weights.items()}
-            self._copies[key] = to_backend(self.matrix, xp, dtype) * self.units.matrix_factor, weights
-        return self._copies[key]
+        """The matrix in the decoder's units, and the weights."""
+        weights = {name: to_backend(w, xp, real_dtype(dtype)) for name, w in self.weights.items()}
+        return to_backend(self.matrix, xp, dtype) * self.units.matrix_factor, weights
 
 
 def load(path: PathLike) -> Model:

@@ -45,3 +45,8 @@ class Prepared:
             if kept is None or kept[0] != variant:
                 kept = self._parts[name] = variant, build()
             return kept[1]
+
+
+def unprepared(A: Any) -> Any:
+    """The matrix within a prepared one. Anything else is left as it is."""
+    return A.matrix if isinstance(A, Prepared) else A

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cuss.device import Array, checks, is_sparse, namespace, real_dtype, to_backend
+from cuss.device.threads import stop_if_cancelled
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result, Status
 
@@ -45,16 +46,17 @@ def mmse_on_support(
         raise ValueError(f"A is {m} x {n}; it is made dense here, so it may have at most 2²⁸ entries")
     wide = np.result_type(problem.dtype, np.float64)
     deviation = xp.asarray(np.broadcast_to(np.sqrt(spread), n))
-    columns = (
-        to_backend(problem.A.toarray() if is_sparse(problem.A) else problem.A, xp, wide).T
-        * deviation[:, None]
+    dense = problem.once(
+        "dense", lambda: to_backend(problem.A.toarray() if is_sparse(problem.A) else problem.A, xp, wide)
     )
+    columns = dense.T * deviation[:, None]
 
     def solve(y: Array, rows: slice) -> Result:
         mask, noises = to_backend(masks[rows], xp), xp.asarray(noise[rows])
         x, variance = xp.zeros((len(y), n), wide), xp.zeros((len(y), n))
         sizes = mask.sum(axis=1)
         for size in xp.unique(sizes[sizes > 0]).tolist():
+            stop_if_cancelled()
             signals = xp.flatnonzero(sizes == size)
             entries = xp.nonzero(mask[signals])[1].reshape(-1, size)
             place = signals[:, None], entries

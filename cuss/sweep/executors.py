@@ -80,7 +80,7 @@ def executor(scheduler: str | None, device: str | None) -> Iterator[Executor]:
         yield Here()
         return
     if device not in (None, *DEVICES):
-        raise ValueError(f"device is {device!r}; it must be 'auto', 'cuda' or 'cpu'")
+        raise ValueError(f"device is {device!r}; it must be 'auto', 'cuda', 'cpu' or 'numpy'")
     try:
         from distributed import Client
     except ImportError:

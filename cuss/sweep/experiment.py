@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuss import learn
-from cuss.device import Array, checks, is_sparse, select, to_backend
+from cuss.device import Array, checks, cpu, is_sparse, resolve, select, to_backend
 from cuss.matrices import measure
 from cuss.matrices.operator import check_map, placed
+from cuss.matrices.prepared import Prepared
 from cuss.metrics import energies
 from cuss.priors import Prior
 from cuss.solvers import SOLVERS, Result, mmse_on_support
@@ -35,13 +36,13 @@ from cuss.sweep.point import Point, content_hash
 _TUNING, _FRESH, _TRAINING = 1, 2, 3
 """Appended to the seed, these name further independent streams."""
 
-_last_matrix: dict[str, Array] = {}
+_last_matrix: dict[str, Prepared] = {}
 
 
 class Trials(NamedTuple):
     """`x` and `y` end in an axis of antennas if the solver takes one. `active` never does."""
 
-    A: Array
+    A: Prepared
     x: Array
     active: Array
     y: Array
@@ -49,9 +50,8 @@ class Trials(NamedTuple):
 
 class Experiment:
     def __init__(self, point: Point, device: str | None, model: bytes | None = None) -> None:
-        self.point, self.xp = point, select(device)
+        self.point, self.device, self.xp = point, resolve(device), select(device)
         self.model = model and learn.from_bytes(model)
-        self.device = "cpu" if self.xp is np else "cuda"
         self.antennas = _antenna_axis(point)
         self.prior: Prior | None = None
         if isinstance(point.signal.selected, File):
@@ -73,15 +73,23 @@ class Experiment:
         for start, stop in itertools.pairwise([trials.start, *cuts, trials.stop]):
             A = self.matrix([*seed, _FRESH, start // period] if period else [point.seed])
             rows = slice(start - trials.start, stop - trials.start)
-            y = measure(A, x[rows], point.noise_var, seed, first=start, antennas=bool(self.antennas))
+            y = measure(
+                A,
+                x[rows],
+                point.noise_var,
+                seed,
+                first=start,
+                antennas=bool(self.antennas),
+                device=self.device,
+            )
             yield Trials(A, x[rows], active[rows], y)
 
-    def matrix(self, seed: list[int]) -> Array:
+    def matrix(self, seed: list[int]) -> Prepared:
         """The matrix of that seed, in the signals' precision. The last one built is kept."""
         if self.model:
-            return to_backend(self.model.matrix, self.xp)
+            return self.model.prepared
         name = content_hash([self.point.matrix, self.point.n, self.dtype.name, self.device, seed])
-        if (A := _last_matrix.get(name)) is None:
+        if (prepared := _last_matrix.get(name)) is None:
             _last_matrix.clear()
             A = check_map("the matrix", self._build_matrix(seed))
             if A.shape[1] != self.point.n:
@@ -90,8 +98,8 @@ class Experiment:
                 )
             real = np.finfo(self.dtype).dtype
             dtype = np.result_type(real, np.complex64) if A.dtype.kind == "c" else real
-            A = _last_matrix[name] = placed(A, self.xp, dtype)
-        return A
+            prepared = _last_matrix[name] = Prepared(placed(A, self.xp, dtype))
+        return prepared
 
     def candidates(self) -> list[dict[str, Any]]:
         """Every combination of the values that the solver's table leaves to be chosen."""
@@ -109,15 +117,18 @@ class Experiment:
         return keywords
 
     def solve(self, trials: Trials, keywords: dict[str, Any]) -> tuple[Result, float]:
-        """The solver's result, and the seconds that it took."""
+        """The solver's result, and the seconds that it took once its kernels were built."""
         self._wait()
-        start = time.perf_counter()
+        start = time.perf_counter() - cpu.building_seconds()
         if self.model:
             result = self._detect(trials, self.model)
         else:
-            result = self.point.solver.function(SOLVER)(trials.A, trials.y, device=self.device, **keywords)
+            solver = self.point.solver.function(SOLVER)
+            # A user's own solver may expect an array.
+            A = trials.A if getattr(solver, "__module__", "").startswith("cuss.") else trials.A.matrix
+            result = solver(A, trials.y, device=self.device, **keywords)
         self._wait()
-        return result, time.perf_counter() - start
+        return result, time.perf_counter() - cpu.building_seconds() - start
 
     def training(self) -> dict[str, Any]:
         """The arguments of `learn.train` for a network's point. Signals from a file are the held-out ones."""
@@ -131,7 +142,7 @@ class Experiment:
             keywords |= {"signals": self.prior, "n": point.n, "dtype": self.dtype}
         else:
             keywords["signals"] = self._pool(tuning=True)
-        matrix = A if pilots == "fixed" else None
+        matrix = A.matrix if pilots == "fixed" else None
         return keywords | {
             "m": A.shape[0],
             "matrix": matrix,

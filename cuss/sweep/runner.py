@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from cuss.device import select
+from cuss.device import resolve
 from cuss.io.atomic import PathLike
 from cuss.sweep import specification, tasks
 from cuss.sweep.executors import Executor, Task, executor
@@ -29,15 +29,15 @@ def run(
     Args:
         source: A TOML file, or a dictionary of the same form.
         output: The results file. It is created, resumed or added to.
-        device: "auto", "cuda" or "cpu", for this process or for each worker.
+        device: "auto", "cuda", "cpu" or "numpy", for this process or for each worker.
         scheduler: The address of a `dask.distributed` scheduler whose workers do the work.
         progress: Called with the trials computed so far, and the number expected in all.
     """
-    if scheduler is None:
-        select(device)
+    # The checks run on this CPU, and should not build kernels that the work will not use.
+    checking = "cpu" if scheduler is None and resolve(device) == "cpu" else "numpy"
     sweep = specification.read(source)
     with context("the sweep" if isinstance(source, Mapping) else str(source)):
-        measurements = _check(sweep.points)
+        measurements = _check(sweep.points, checking)
     stored = [
         StoredPoint(p.key, p.labels(), sweep.axes, m) for p, m in zip(sweep.points, measurements, strict=True)
     ]
@@ -49,7 +49,7 @@ def run(
     return load(output)
 
 
-def _check(points: list[Point]) -> list[int]:
+def _check(points: list[Point], device: str) -> list[int]:
     """Try every matrix with a signal, and every solver with every signal. Returns each point's `m`."""
     rows: dict[str, int] = {}
     tried = set()
@@ -59,7 +59,7 @@ def _check(points: list[Point]) -> list[int]:
         pairing = content_hash([point.signal, point.solver, point.matrix.selected, point.noise_var > 0])
         if matrix not in rows or pairing not in tried:
             with context(f"{point.solver.selected} on {point.signal.selected} and {point.matrix.selected}"):
-                rows[matrix] = tasks.check(point)
+                rows[matrix] = tasks.check(point, device)
             tried.add(pairing)
         measurements.append(rows[matrix])
     return measurements

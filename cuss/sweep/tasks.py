@@ -40,9 +40,9 @@ class Block:
     version: str
 
 
-def check(point: Point) -> int:
+def check(point: Point, device: str) -> int:
     """Refuse what would fail later, by solving no signals at all. Returns the number of measurements."""
-    experiment = Experiment(point, "cpu")
+    experiment = Experiment(point, device)
     if point.solver.selected == NETWORK:
         learn.check(**(arguments := experiment.training()))
         _given_threshold(point)

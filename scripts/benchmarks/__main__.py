@@ -6,10 +6,13 @@ import os
 
 import click
 
+from cuss.device.backend import DEVICES
 from scripts.benchmarks.measure import WrongAnswer, machine
 
 DEFAULT = ["amp", "lasso", "basis_pursuit"]
 OTHERS = [
+    "release",
+    "first_call",
     "training",
     "targets",
     "memory",
@@ -29,7 +32,7 @@ OTHERS = [
 
 @click.command(epilog=f"By default: {', '.join(DEFAULT)}. Others: {', '.join(OTHERS)}.")
 @click.argument("names", nargs=-1, type=click.Choice(DEFAULT + OTHERS), metavar="[NAMES]...")
-@click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]))
+@click.option("--device", type=click.Choice(DEVICES))
 @click.option("--tiny", is_flag=True, help="Only show that the code runs. The times mean nothing.")
 def main(names: tuple[str, ...], device: str | None, tiny: bool) -> None:
     """Check the solvers' answers, time them beside their peers, and print Markdown tables."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_info
 
-from cuss.device import select
+from cuss.device import compiler, resolve, select
+from cuss.device.threads import cores
 from cuss.solvers.result import Result
 
 
@@ -75,8 +75,9 @@ def extra_bytes(solve: Callable[[], Result]) -> int:
 
 def machine() -> str:
     if (xp := select()) is np:
-        threads = min((pool["num_threads"] for pool in threadpool_info()), default=1)
-        return f"{threads} CPU thread{'s' * (threads > 1)}, NumPy {np.__version__}"
+        threads, toolchain = cores(), resolve() == "cpu" and compiler.current()
+        kernels = f"kernels for {toolchain}" if toolchain and not toolchain.problem else "no kernels"
+        return f"{threads} CPU thread{'s' * (threads > 1)}, NumPy {np.__version__}, {kernels}"
     name = xp.cuda.runtime.getDeviceProperties(xp.cuda.Device().id)["name"].decode()
     return f"{name}, CuPy {xp.__version__}"
 

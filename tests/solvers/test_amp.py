@@ -5,7 +5,7 @@ from scipy import sparse
 import cuss
 from cuss import Status, matrices, metrics
 from cuss.priors import BernoulliGaussian, GaussianMixture, GroupSparse
-from cuss.solvers.amp import conditioning, on_cpu, on_cuda
+from cuss.solvers.amp import conditioning, on_cpu, on_cuda, streaming
 from tests.solvers.awkward import AWKWARD, relative_errors
 
 PRIOR = BernoulliGaussian(0.1)
@@ -230,6 +230,41 @@ def test_a_signal_does_not_depend_on_its_neighbours():
         alone = cuss.amp(A, y[i])
         assert alone.iterations == together.iterations[i]
         assert relative_errors(alone.x, together.x[i]) < 1e-9
+
+
+@pytest.mark.parametrize("solver", [cuss.amp, cuss.ep])
+def test_no_bit_depends_on_the_lane_the_neighbours_or_the_threads(solver, three_cores):
+    A, _, y = problem(12, 40, 300, "complex64", 0.1)
+    y[::7] *= 1e9
+    together = solver(A, y)
+    three_cores()
+    for chosen in (np.random.default_rng(0).permutation(300), [17], range(3, 40)):
+        np.testing.assert_equal(
+            vars(solver(A, y[chosen])), {k: v if v is None else v[chosen] for k, v in vars(together).items()}
+        )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("shape", [(131, 1101), (67, 2500)])
+def test_one_pass_over_a_large_matrix(shape, dtype, three_cores, monkeypatch):
+    monkeypatch.setattr(conditioning, "_CHEAP_DECOMPOSITION", 0)
+    monkeypatch.setattr(streaming, "_BYTES_PER_THREAD", 1)
+    A, _, y = problem(*shape, 11, dtype, 0.1, BernoulliGaussian(0.003))
+    A = cuss.prepare(A)
+    expected, together = (cuss.amp(A, y, max_iter=30, device=device) for device in ("numpy", "cpu"))
+    np.testing.assert_allclose(together.x, expected.x, atol=1e-2 if dtype == "float32" else 1e-9)
+    three_cores()
+    for chosen in ([4], [9, 2], range(10, -1, -1)):
+        np.testing.assert_array_equal(cuss.amp(A, y[chosen], max_iter=30).x, together.x[chosen])
+
+
+def test_a_prepared_matrix_follows_the_settings_of_each_call(device):
+    A, _, y = problem(8, 12, 2, noise_var=0.1)
+    prepared = cuss.prepare(A)
+    settings = [{}, {"prior": PRIOR}, {"prior": BernoulliGaussian(0.3)}, {"noise_var": 1}, {"noise_var": 2}]
+    for given in [*settings, {"textbook": True}, {"tol": 0.5}, {}]:
+        found, expected = (cuss.amp(M, y, max_iter=12, device=device, **given) for M in (prepared, A))
+        np.testing.assert_equal(vars(found), vars(expected))
 
 
 @pytest.mark.parametrize(

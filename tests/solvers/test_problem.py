@@ -2,15 +2,19 @@
 
 import dataclasses
 import functools
+import gc
 import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import cuss
-from cuss.device import select, to_host
+from cuss.device import checks, compiler, select, to_host
 from cuss.solvers import SOLVERS, problem
+from cuss.solvers.tanner import Tanner
 
 REQUIRED = {
     "lasso": {"lam": 0.1},
@@ -79,9 +83,9 @@ def test_a_batch_that_outgrows_memory_is_split(solve, device, monkeypatch):
     np.testing.assert_allclose(to_host(pieces.x), whole.x, atol=1e-6)
 
 
-def test_threads_give_the_same_answer(solve, monkeypatch):
+def test_threads_give_the_same_answer(solve, three_cores, monkeypatch):
     whole = solve(A, Y)
-    monkeypatch.setattr(problem, "cores", lambda: 3)
+    three_cores()
     monkeypatch.setattr(problem, "_LEAST_BYTES_PER_THREAD", 1)
     np.testing.assert_allclose(solve(A, Y).x, whole.x, atol=1e-6)
 
@@ -99,6 +103,45 @@ def test_memory_does_not_grow_with_the_batch(solve, monkeypatch):
         extra.append(peak - held)
         assert len(result.x) == count
     assert extra[1] < 1.5 * extra[0]
+
+
+def test_a_prepared_matrix_gives_the_same_answers(solve, device):
+    changing = A.copy()
+    prepared = cuss.prepare(changing)
+    changing[:] = np.nan
+    for y in (Y[:2], Y[2], Y[:2].astype("f4"), Y[:2]):
+        np.testing.assert_equal(vars(solve(prepared, y, device=device)), vars(solve(A, y, device=device)))
+
+
+def test_a_prepared_matrix_is_checked_and_decomposed_once(solve, monkeypatch):
+    prepared = cuss.prepare(sparse.csr_array(A))
+    first = solve(prepared, Y)
+    for name in ("eigh", "svd", "qr", "cholesky"):
+        monkeypatch.delattr(np.linalg, name)
+    monkeypatch.delattr(checks, "matrix")
+    monkeypatch.delattr(Tanner, "of")
+    np.testing.assert_array_equal(solve(prepared, Y).x, first.x)
+
+
+def test_a_prepared_matrix_keeps_no_signals(solve):
+    prepared, y = cuss.prepare(A), Y.copy()
+    solve(prepared, y)
+    watched = weakref.ref(y)
+    del y
+    gc.collect()
+    assert watched() is None
+
+
+def test_threads_may_share_a_prepared_matrix(solve):
+    prepared = cuss.prepare(A)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda y: solve(prepared, y).x, np.tile(Y, (4, 1))))
+    np.testing.assert_array_equal(found, 4 * [solve(A, y).x for y in Y])
+
+
+def test_numpy_needs_no_compiler(solve, monkeypatch):
+    monkeypatch.delattr(compiler, "current")
+    assert solve(A, Y, device="numpy").x.shape == (6, 12)
 
 
 def test_the_host_does_not_wait_for_every_iteration(solve, emulator):

@@ -100,7 +100,7 @@ def test_specifications(tmp_path):
         (tmp_path / "sweep.toml").write_bytes(content)
         points = specification.read(tmp_path / "sweep.toml").points
         with specification.context("sweep.toml"):
-            runner._check(points)
+            runner._check(points, "numpy")
         json.dumps(points[-1].labels())
 
     def damaged():

@@ -69,7 +69,7 @@ def on_cpu(problem: Problem, system: Conditioned, model: Model) -> Iteration | N
 
 def is_few(problem: Problem) -> bool:
     """Whether reading a dense matrix would cost the batch more than computing with it."""
-    return problem.device == "cpu" and len(problem.y) <= _SIGNALS_PER_READING
+    return problem.device == "cpu" and 0 < len(problem.y) <= _SIGNALS_PER_READING
 
 
 def _vectors(b: Array, out: Result) -> dict[str, Array]:
