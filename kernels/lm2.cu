@@ -1,4 +1,4 @@
-// One iteration of verification decoding. cuss/solvers/lm2/method.py has the rules.
+// One iteration of verification decoding. lm2.cuh has the rules.
 //
 //   lm2_checks     subtracts the released edges from y          a thread for each check of each signal
 //   lm2_variables  takes a value and releases edges             a thread for each variable of each signal
@@ -7,18 +7,7 @@
 // Variables write `released` and read `subtracted`, the checks' copy of it, so that none sees another's
 // work of the same iteration.
 
-#include "common.cuh"
-
-enum Rules { MESSAGES = 0, PEEL = 1, PEEL_ON_MATCHES = 2 };
-
-template <class T>
-__device__ T product(T a, T b) { return multiply_add(a, b, T{}); }
-
-__device__ inline double quotient(double a, double b) { return a / b; }
-
-__device__ inline Complex<double> quotient(Complex<double> a, Complex<double> b) {
-  return (1 / abs2(b)) * product(a, conjugate(b));
-}
+#include "lm2.cuh"
 
 // instances: {double, Complex<double>}
 template <class T>
@@ -32,102 +21,44 @@ __global__ void lm2_checks(const T* value, const int* variable, const int* check
   const long long signal = node / m, edges = signal * check_starts[m];
   const int row = int(node - signal * m);
 
-  T left = y[node];
-  double error = y_variance[node];
-  int unreleased = 0;
+  Check<T> check{y[node], y_variance[node], double(check_starts[row + 1] - check_starts[row])};
   for (int edge = check_starts[row]; edge < check_starts[row + 1]; ++edge) {
     const long long neighbour = signal * n + variable[edge];
     if (released[edges + edge]) {
       subtracted[edges + edge] = true;
-      left = left - product(value[edge], x[neighbour]);
-      error += abs2(value[edge]) * x_variance[neighbour];
-    } else {
-      ++unreleased;
+      check.subtract(value[edge], {x[neighbour], x_variance[neighbour]});
     }
     atomicExch(variable_due + neighbour, iteration);
   }
-  residual[node] = left;
-  variance[node] = error;
-  waiting[node] = unreleased;
+  residual[node] = check.residual;
+  variance[node] = check.variance;
+  waiting[node] = int(check.waiting);
 }
 
+// What the rules ask for, from the arrays of one signal.
 template <class T>
-struct Message {
-  T value;
-  double variance;
-};
-
-// The checks of one signal, as its variables see them.
-template <class T>
-struct Checks {
+struct Edges {
+  int degree;
+  const int* edge;
   const T* value;
-  const int *check, *variable, *starts;
+  const int *edge_check, *variable, *check_starts;
   const T* residual;
   const double* variance;
   const int* waiting;
   const bool* subtracted;
-  double sigmas, coarsest;
 
-  __device__ bool vanishes(T a, double error) const { return abs2(a) <= sigmas * sigmas * error; }
+  __device__ T entry(int k) const { return value[edge[k]]; }
+  __device__ bool held(int k) const { return !subtracted[edge[k]]; }
+  __device__ Message<T> message(int k) const { return check(k).message(entry(k)); }
 
-  __device__ bool usable(Message<T> a) const {
-    return a.variance < abs2(coarsest / sigmas) * max(abs2(a.value), 1.0);
+  __device__ Check<T> check(int k) const {
+    const int i = edge_check[edge[k]];
+    return {residual[i], variance[i], double(waiting[i])};
   }
 
-  // Along an edge that is not released.
-  __device__ Message<T> message(int edge) const {
-    return {quotient(residual[check[edge]], value[edge]), variance[check[edge]] / abs2(value[edge])};
-  }
-
-  // Whether the checks of two edges wait for another variable, whose value would make their messages equal.
-  __device__ bool entangled(int first, int second) const {
-    int a = starts[check[first]], b = starts[check[second]];
-    const int a_end = starts[check[first] + 1], b_end = starts[check[second] + 1];
-    while (a < a_end && b < b_end) {
-      const int left = variable[a], right = variable[b];
-      if (left == right && a != first && !(subtracted[a] && subtracted[b])) return true;
-      a += left <= right;
-      b += right <= left;
-    }
-    return false;
-  }
-
-  // Whether the message on edges[k] equals another within reach.
-  __device__ bool matched(const int* edges, int degree, int k, int reach) const {
-    const Message<T> own = message(edges[k]);
-    for (int j = max(0, k - reach); j < min(degree, k + reach + 1); ++j) {
-      const Message<T> other = message(edges[j]);
-      if (j != k && usable(other) && vanishes(own.value - other.value, own.variance + other.variance) &&
-          !entangled(edges[k], edges[j]))
-        return true;
-    }
-    return false;
-  }
-
-  // The edge with the most precise message that proves a value, or -1.
-  __device__ int proof(const int* edges, int degree, int rules, int reach) const {
-    int best = -1;
-    double least = 0;
-    for (int k = 0; k < degree; ++k) {
-      const Message<T> own = message(edges[k]);
-      if (!usable(own) || (best >= 0 && own.variance >= least)) continue;
-      const bool alone = vanishes(own.value, own.variance) || waiting[check[edges[k]]] == 1;
-      if ((alone && rules != PEEL_ON_MATCHES) || matched(edges, degree, k, reach)) {
-        best = edges[k];
-        least = own.variance;
-      }
-    }
-    return best;
-  }
-
-  // A proof of a known value takes two votes. A zero or a verified message has both.
-  __device__ int votes(int edge, Message<T> known) const {
-    const bool held = !subtracted[edge];
-    const double power = abs2(value[edge]);
-    const T miss = residual[check[edge]] - (held ? product(value[edge], known.value) : T{});
-    const double error = variance[check[edge]] + (held ? power * known.variance : 0);
-    if (!vanishes(miss, error) || !usable({known.value, error / power})) return 0;
-    return abs2(known.value) == 0 || waiting[check[edge]] == int(held) ? 2 : 1;
+  __device__ bool apart(bool asked, int k, int j) const {
+    const auto awaited = [&](int a, int b) { return a != edge[k] && !(subtracted[a] && subtracted[b]); };
+    return asked && !share_variable(check_starts, variable, edge_check[edge[k]], edge_check[edge[j]], awaited);
   }
 };
 
@@ -144,30 +75,22 @@ __global__ void __launch_bounds__(128, 1)
   if (node >= count * n || variable_due[node] != iteration) return;
   const long long signal = node / n, first_check = signal * m, first_edge = signal * check_starts[m];
   const int column = int(node - signal * n), degree = variable_starts[column + 1] - variable_starts[column];
-  const int* edges = by_variable + variable_starts[column];
-  const Checks<T> checks{value, check, variable, check_starts, residual + first_check, variance + first_check,
-                         waiting + first_check, subtracted + first_edge, sigmas, coarsest};
+  const Edges<T> edges{degree, by_variable + variable_starts[column], value, check, variable, check_starts,
+                       residual + first_check, variance + first_check, waiting + first_check, subtracted + first_edge};
+  const Verifier<T> verifier{rules, reach, sigmas, coarsest};
 
   bool moved = !known[node];
+  Message<T> own{};
   if (moved) {
-    const int edge = checks.proof(edges, degree, rules, reach);
-    if (edge < 0) return;
-    const Message<T> taken = checks.message(edge);
-    if (!checks.vanishes(taken.value, taken.variance)) {
-      x[node] = taken.value;
-      x_variance[node] = taken.variance + abs2(unit[signal]) * abs2(taken.value);
-    }
-    known[node] = true;
+    if (!verifier.settle(edges, true, unit[signal], own)) return;
+    x[node] = own.value, x_variance[node] = own.variance, known[node] = true;
+  } else {
+    own = {x[node], x_variance[node]};
   }
-
-  const Message<T> own{x[node], x_variance[node]};
-  int votes = 0;
-  for (int k = 0; rules == MESSAGES && k < degree; ++k) votes += checks.votes(edges[k], own);
-  for (int k = 0; k < degree; ++k) {
-    const int edge = edges[k];
-    if (checks.subtracted[edge] || (rules == MESSAGES && votes - checks.votes(edge, own) < 2)) continue;
-    released[first_edge + edge] = moved = true;
-    atomicExch(check_due + first_check + check[edge], iteration + 1);
-  }
+  verifier.release(edges, own, [&](int k, bool now) {
+    if (!now) return;
+    released[first_edge + edges.edge[k]] = moved = true;
+    atomicExch(check_due + first_check + check[edges.edge[k]], iteration + 1);
+  });
   if (moved) atomicMax(iterations + signal, iteration);
 }

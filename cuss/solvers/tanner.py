@@ -29,17 +29,26 @@ class Tanner:
     def of(cls, H: Array, dtype: np.dtype) -> "Tanner":
         from scipy import sparse
 
-        H = to_host(H)
-        rows = sparse.csr_array(H.astype(dtype))
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
-        if rows.nnz > MOST_EDGES:
-            raise ValueError(f"H has {rows.nnz:,} non-zero entries; it may have at most {MOST_EDGES:,}")
-        starts, variable = rows.indptr.astype(np.int32), rows.indices.astype(np.int32)
+        rows = sorted_rows(H, dtype).copy()
+        starts, variable = rows.indptr, rows.indices
         check = np.repeat(np.arange(rows.shape[0], dtype=np.int32), np.diff(starts))
         columns = sparse.csr_array(
             (np.arange(rows.nnz, dtype=np.int32), variable, starts), rows.shape
         ).tocsc()
-        return cls(
-            rows.shape, rows.data, check, variable, starts, columns.data, columns.indptr.astype(np.int32)
-        )
+        return cls(rows.shape, rows.data, check, variable, starts, columns.data, columns.indptr)
+
+
+def sorted_rows(H: Array, dtype: np.dtype) -> Array:
+    """CSR on the host, with sorted int32 indices and no zeros or duplicates. It may share memory with `H`."""
+    from scipy import sparse
+
+    rows = sparse.csr_array(to_host(H).astype(dtype, copy=False))
+    if not (rows.has_canonical_format and rows.data.all()):
+        rows = rows.copy()
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    if rows.nnz > MOST_EDGES:
+        raise ValueError(f"H has {rows.nnz:,} non-zero entries; it may have at most {MOST_EDGES:,}")
+    rows.data = np.ascontiguousarray(rows.data)
+    rows.indices, rows.indptr = (np.ascontiguousarray(a, np.int32) for a in (rows.indices, rows.indptr))
+    return rows

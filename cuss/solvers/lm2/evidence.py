@@ -5,15 +5,12 @@ distribution. Rounding, noise and repeated values all break it, and the less a s
 the more checks must confirm a value.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from cuss.solvers.lm2.frontier import checks_of, distinct, variables_of
-from cuss.solvers.lm2.method import SIGMAS, Graph, Measurements, Rules, Values, abs2, residuals
-
-Decode: TypeAlias = Callable[[Measurements, Values, Rules, int], tuple[Values, np.ndarray]]
+from cuss.solvers.lm2.method import SIGMAS, Decode, Graph, Measurements, Rules, Values, abs2, residuals
 
 NO_LIMIT = 2**31 - 2
 _FINE = 1e-9  # below this tolerance, a match by chance is not to be expected
@@ -23,37 +20,43 @@ _ENOUGH_VALUES = 32  # with fewer non-zeros in sight, repeated ones may have gon
 
 
 class Audit(NamedTuple):
-    """The checks, `(signals, m)`, whose variables are all known."""
+    """What the checks, `(signals, m)`, say of the values. One with an unknown variable cannot judge."""
 
     confirms: np.ndarray
     contradicts: np.ndarray
+    leftover: np.ndarray
+    """The modulus of the residual, and 0 if that is within its tolerance."""
     coarse: np.ndarray
     """`(signals,)`: whether some tolerance is wide enough for a match by chance."""
 
+    @classmethod
+    def of(cls, graph: Graph, data: Measurements, values: Values) -> "Audit":
+        residual, variance = residuals(graph, data, values)
+        size = abs2(residual)
+        measured = np.isfinite(data.variance)
+        closed = measured & (graph.per_check(~values.known) == 0)
+        # The decoder summed in another order: what it found just equal must not now be just unequal.
+        fits = (size <= (2 * SIGMAS) ** 2 * variance) & np.isfinite(variance)
+        coarse = (measured & (variance > (_FINE / SIGMAS) ** 2)).any(axis=1)
+        leftover = np.where(size > SIGMAS**2 * variance, np.abs(residual), 0)
+        return cls(closed & fits, closed & ~fits, leftover, coarse)
 
-def audit(graph: Graph, data: Measurements, values: Values) -> Audit:
-    residual, variance = residuals(graph, data, values)
-    measured = np.isfinite(data.variance)
-    closed = measured & (graph.per_check(~values.known) == 0)
-    # The decoder summed in another order: what it found just equal must not now be just unequal.
-    fits = (abs2(residual) <= (2 * SIGMAS) ** 2 * variance) & np.isfinite(variance)
-    coarse = (measured & (variance > (_FINE / SIGMAS) ** 2)).any(axis=1)
-    return Audit(closed & fits, closed & ~fits, coarse)
+    def take(self, rows: np.ndarray) -> "Audit":
+        return Audit(*(array[rows] for array in self))
 
 
 def repair(
-    graph: Graph, data: Measurements, values: Values, decode: Decode, allowed: np.ndarray
+    graph: Graph, data: Measurements, values: Values, audit: Audit, decode: Decode, allowed: np.ndarray
 ) -> np.ndarray:
-    """Withdraw contradicted values and decode them again, in place. Returns the signals that had any.
+    """Withdraw contradicted values, then decode and audit again, in place. Returns the signals that had any.
 
     In single precision a long signal meets a few matches by chance. Each spoils a small tree of values,
     whose leaves contradict their checks. A round replaces the leaves, from pairs of matching messages where
     it can, which exposes the next layer.
     """
-    contradicts = audit(graph, data, values).contradicts
-    troubled = np.count_nonzero(contradicts, axis=1) > 0
+    troubled = np.count_nonzero(audit.contradicts, axis=1) > 0
     rows = np.flatnonzero(troubled & allowed)
-    contradicts = contradicts[rows]
+    contradicts = audit.contradicts[rows]
     fewest, failures = _faults(values.take(rows), contradicts), np.zeros(len(rows), int)
     for _round in range(_MOST_REPAIRS):
         if not len(rows):
@@ -61,10 +64,11 @@ def repair(
         some, trial = data.take(rows), values.take(rows)
         trial = trial.only(~_suspects(graph, contradicts, failures))
         for rules in (Rules.PEEL_ON_MATCHES, Rules.PEEL):
-            trial, _ = decode(some, trial, rules, NO_LIMIT)
-        for array, repaired in zip(values, trial, strict=True):
+            decode(some, trial, rules, NO_LIMIT)
+        outcome = Audit.of(graph, some, trial)
+        for array, repaired in zip((*values, *audit), (*trial, *outcome), strict=True):
             array[rows] = repaired
-        contradicts = audit(graph, some, trial).contradicts
+        contradicts = outcome.contradicts
         left = _faults(trial, contradicts)
         failures = np.where(left < 0.95 * fewest, 0, failures + 1)
         again = contradicts.any(axis=1) & (failures < 4)
@@ -86,7 +90,7 @@ def _suspects(graph: Graph, contradicts: np.ndarray, failures: np.ndarray) -> np
 
 
 def supported(
-    graph: Graph, data: Measurements, values: Values, troubled: np.ndarray, discrete: np.ndarray
+    graph: Graph, data: Measurements, values: Values, audit: Audit, troubled: np.ndarray, discrete: np.ndarray
 ) -> np.ndarray:
     """The largest set of values that are each confirmed by enough checks lying wholly within the set.
 
@@ -95,27 +99,32 @@ def supported(
     or all but one if that leaves three. In a signal with repeated values it needs them all. Where too few
     values are known to tell whether they repeat, each must begin with three: fewer may be cancellations.
     """
-    confirms, contradicts, coarse = audit(graph, data, values)
+    explained = (audit.confirms == np.isfinite(data.variance)).all(axis=1)
+    kept, rows = values.known.copy(), np.flatnonzero(~explained & values.known.any(axis=1))
+    if not len(rows):
+        return kept
+    if len(rows) < len(kept):
+        data, values, audit = data.take(rows), values.take(rows), audit.take(rows)
     measured = np.isfinite(data.variance)
-    degree = graph.per_variable(measured)
-    explained = (confirms == measured).all(axis=1)
-    needed = np.where((coarse | troubled)[:, None], degree - (degree > 3), 0)
-    candidates = values.known & (graph.per_variable(contradicts) == 0)
-    if graph.repeats_entries and not explained.all():
-        trusted = explained | (np.count_nonzero(values.x, axis=1) >= _ENOUGH_VALUES)
-        candidates &= trusted[:, None] | (graph.per_variable(confirms) >= 3)
-        repeated = discrete | _repeats(graph, data, values, coarse) | _on_lattice(data)
-        repeated |= _echoes(graph, data, values, ~(repeated | coarse | explained))
+    degree = graph.degree if measured.all() else graph.per_variable(measured)
+    needed = (audit.coarse | troubled[rows])[:, None] * (degree - (degree > 3))
+    candidates, nonzero = values.known, values.x != 0
+    if audit.contradicts.any():
+        candidates = candidates & (graph.per_variable(audit.contradicts) == 0)
+    if graph.repeats_entries:
+        if not (trusted := np.count_nonzero(nonzero, axis=1) >= _ENOUGH_VALUES).all():
+            candidates = candidates & (trusted[:, None] | (graph.per_variable(audit.confirms) >= 3))
+        repeated = discrete[rows] | _repeats(graph, data, values, audit.coarse) | _on_lattice(data)
+        repeated |= _echoes(graph, data, audit, ~(repeated | audit.coarse))
         needed = np.where(repeated[:, None], degree, needed)
-    needed = np.maximum(needed, 2 * (values.x != 0)) * ~explained[:, None]
-    return _core(graph, candidates, confirms, needed)
+    kept[rows] = _core(graph, candidates, audit.confirms, np.maximum(needed, np.int32(2) * nonzero))
+    return kept
 
 
 def _repeats(graph: Graph, data: Measurements, values: Values, coarse: np.ndarray) -> np.ndarray:
     """Whether moduli recur: among the values, or in more measurements than one variable has."""
-    heaviest = max(1, int(np.diff(graph.edges.variable_starts).max()))
     found = np.zeros(len(coarse), bool)
-    for array, gap in ((values.x, 1), (data.y, heaviest)):
+    for array, gap in ((values.x, 1), (data.y, graph.heaviest)):
         sizes = np.sort(np.abs(array), axis=1)
         lower, upper = sizes[:, :-gap], sizes[:, gap:]
         equal = (upper - lower < np.maximum(_SAME, data.unit)[:, None] * lower).sum(axis=1)
@@ -124,22 +133,17 @@ def _repeats(graph: Graph, data: Measurements, values: Values, coarse: np.ndarra
     return found
 
 
-def _echoes(graph: Graph, data: Measurements, values: Values, asked: np.ndarray) -> np.ndarray:
+def _echoes(graph: Graph, data: Measurements, audit: Audit, asked: np.ndarray) -> np.ndarray:
     """Whether two checks with no variable in common have the same modulus, at first or in the end."""
-    m, n = graph.edges.shape
     rows, found = np.flatnonzero(asked), np.zeros(len(asked), bool)
-    data = data.take(rows)
-    residual, variance = residuals(graph, data, values.take(rows))
-    sizes = np.abs(np.hstack([data.y, np.where(abs2(residual) > SIGMAS**2 * variance, residual, 0)]))
-    order = np.argsort(sizes, axis=1)
-    sizes = np.take_along_axis(sizes, order, axis=1)
-    row, place = np.nonzero(np.diff(sizes, axis=1) < data.unit[:, None] * sizes[:, :-1])
-    # Each pair takes a copy of the graph to itself.
-    copies = np.arange(len(row)) * m
-    both = np.sort(np.hstack([variables_of(graph.edges, copies + order[row, place + k] % m) for k in (0, 1)]))
-    apart = np.ones(len(row), bool)
-    apart[both[1:][both[1:] == both[:-1]] // n] = False
-    found[rows[row[apart]]] = True
+    sizes = np.hstack([np.abs(data.y[rows]), audit.leftover[rows]])
+    order = np.argsort(sizes, axis=1).ravel()
+    sizes.sort(axis=1)
+    equal = np.zeros(sizes.shape, bool)
+    equal[:, :-1] = np.diff(sizes, axis=1) < data.unit[rows, None] * sizes[:, :-1]
+    places = np.flatnonzero(equal)
+    first, second = ((order[places + k] % graph.shape[0]).astype(np.int32) for k in (0, 1))
+    found[rows[places[graph.disjoint(first, second)] // sizes.shape[1]]] = True
     return found
 
 
@@ -161,10 +165,10 @@ def _core(graph: Graph, candidates: np.ndarray, confirms: np.ndarray, needed: np
     dropped = np.flatnonzero(kept & (spare < 0))
     while len(dropped):
         kept[dropped] = False
-        lost = checks_of(graph.edges, dropped)
+        lost = checks_of(graph, dropped)
         lost = distinct(lost[confirms[lost]])
         confirms[lost] = False
-        weakened = variables_of(graph.edges, lost)
+        weakened = variables_of(graph, lost)
         np.subtract.at(spare, weakened, spare.dtype.type(1))
         dropped = distinct(weakened[kept[weakened] & (spare[weakened] < 0)])
     return kept.reshape(candidates.shape)

@@ -5,7 +5,7 @@ The signals of a batch are disjoint copies of the graph: node `i` of signal `s` 
 
 import numpy as np
 
-from cuss.solvers.tanner import Tanner
+from cuss.solvers.lm2.method import Graph
 
 
 def spans(starts: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,18 +16,18 @@ def spans(starts: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return np.arange(len(owner)) + (first - np.cumsum(lengths) + lengths)[owner], owner
 
 
-def variables_of(edges: Tanner, checks: np.ndarray) -> np.ndarray:
-    m, n = edges.shape
+def variables_of(graph: Graph, checks: np.ndarray) -> np.ndarray:
+    m, n = graph.shape
     signal, check = np.divmod(checks, m)
-    edge, owner = spans(edges.check_starts, check)
-    return (signal * n)[owner] + edges.variable[edge]
+    edge, owner = spans(graph.rows.indptr, check)
+    return (signal * n)[owner] + graph.rows.indices[edge]
 
 
-def checks_of(edges: Tanner, variables: np.ndarray) -> np.ndarray:
-    m, n = edges.shape
+def checks_of(graph: Graph, variables: np.ndarray) -> np.ndarray:
+    m, n = graph.shape
     signal, variable = np.divmod(variables, n)
-    slot, owner = spans(edges.variable_starts, variable)
-    return (signal * m)[owner] + edges.check[edges.by_variable[slot]]
+    slot, owner = spans(graph.columns.indptr, variable)
+    return (signal * m)[owner] + graph.columns.indices[slot]
 
 
 def distinct(nodes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The rules that both back ends follow, and the arrays that they work on.
+"""The rules that all back ends follow, and the arrays that they work on.
 
 A variable sends either an unverified 0 or its verified value. The second *releases* the edge: the check
 subtracts that term from its measurement for good. With r what is left of the measurement, the check sends
@@ -13,14 +13,15 @@ Of the messages that prove a value the most precise is taken, since errors grow 
 Work is in double precision, in units where each column's largest entry and the median non-zero |y| are 1.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from cuss.device import Array
-from cuss.solvers.tanner import Tanner
+from cuss.solvers.tanner import sorted_rows
 
 SIGMAS = 4.0
 COARSEST = 1e-3
@@ -40,12 +41,20 @@ class Rules(IntEnum):
 class Graph:
     """The matrix with its columns scaled. The products act on a row for each signal."""
 
-    edges: Tanner
+    rows: Array
+    """CSR. An edge is a place in its arrays."""
+    columns: Array
+    """The same as CSC. A slot is a place in its arrays."""
     column_scale: np.ndarray
-    matrix: Array
     power: Array
-    """The squared moduli of `matrix`."""
+    """The squared moduli of `rows`."""
     pattern: Array
+    """Ones in the places of `rows`."""
+    transposed_pattern: Array
+    degree: np.ndarray
+    """`(n,)`: how many checks each variable has."""
+    heaviest: int
+    """The greatest degree, and at least 1."""
     repeats_entries: bool
     """Whether equal values of a signal can cancel or imitate one another, as with entries of ±1."""
 
@@ -53,18 +62,35 @@ class Graph:
     def of(cls, H: Array, dtype: np.dtype) -> "Graph":
         from scipy import sparse
 
-        edges = Tanner.of(H, dtype)
-        size = np.abs(edges.value)
-        scale = np.zeros(edges.shape[1])
-        np.maximum.at(scale, edges.variable, size)
-        scale[scale == 0] = 1
-        edges = replace(edges, value=edges.value / scale[edges.variable])
-        matrix, power, pattern = (
-            sparse.csr_array((entries, edges.variable, edges.check_starts), edges.shape)
-            for entries in (edges.value, abs2(edges.value), np.ones(len(size), np.int32))
-        )
+        rows = sorted_rows(H, dtype)
+        size, scale = np.abs(rows.data), np.zeros(rows.shape[1])
         sample = size[:: 1 + len(size) // 1000]
-        return cls(edges, scale, matrix, power, pattern, len(np.unique(sample)) < 0.99 * len(sample))
+        repeats_entries = len(np.unique(sample)) < 0.99 * len(sample)
+        if (size == 1).all():
+            power = size
+        else:
+            np.maximum.at(scale, rows.indices, size)
+            rows.data = rows.data / scale[rows.indices]
+            power = abs2(rows.data)
+        scale[scale == 0] = 1
+        columns = rows.tocsc()
+        degree = np.diff(columns.indptr)
+        ones = np.ones(rows.nnz, np.int32)
+        return cls(
+            rows,
+            columns,
+            scale,
+            power=sparse.csr_array((power, rows.indices, rows.indptr), rows.shape),
+            pattern=sparse.csr_array((ones, rows.indices, rows.indptr), rows.shape),
+            transposed_pattern=sparse.csr_array((ones, columns.indices, columns.indptr), rows.shape[::-1]),
+            degree=degree,
+            heaviest=max(1, int(degree.max())),
+            repeats_entries=repeats_entries,
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
 
     def per_check(self, marked: np.ndarray) -> np.ndarray:
         """How many marked variables each check has."""
@@ -72,7 +98,11 @@ class Graph:
 
     def per_variable(self, marked: np.ndarray) -> np.ndarray:
         """How many marked checks each variable has."""
-        return times(self.pattern.T, marked)
+        return times(self.transposed_pattern, marked)
+
+    def disjoint(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the two checks of each pair have no variable in common."""
+        return np.diff(self.pattern[first].multiply(self.pattern[second]).indptr) == 0
 
 
 class Measurements(NamedTuple):
@@ -101,9 +131,16 @@ class Values(NamedTuple):
         return Values(np.where(kept, self.x, 0), np.where(kept, self.variance, 0), self.known & kept)
 
 
+Decode: TypeAlias = Callable[[Measurements, Values, Rules, int], np.ndarray]
+"""Adds to the values, in place, until nothing changes or for so many iterations at most.
+
+Returns each signal's last iteration that changed it.
+"""
+
+
 def residuals(graph: Graph, data: Measurements, values: Values) -> tuple[np.ndarray, np.ndarray]:
     """`y - H x` and the variance of its rounding error."""
-    return data.y - times(graph.matrix, values.x), data.variance + times(graph.power, values.variance)
+    return data.y - times(graph.rows, values.x), data.variance + times(graph.power, values.variance)
 
 
 def times(matrix: Array, rows: np.ndarray) -> np.ndarray:

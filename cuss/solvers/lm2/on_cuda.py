@@ -4,26 +4,25 @@ import numpy as np
 
 from cuss.device import Backend, Kernel, to_backend, to_host
 from cuss.solvers.lm2.method import COARSEST, REACH, SIGMAS, Graph, Measurements, Rules, Values
+from cuss.solvers.tanner import Tanner
 
 _THREADS = 128
 _LOOK_EVERY = 16
 
 
 class Decoder:
-    """`on_numpy.decode` for one graph, which stays on the device."""
+    """A `method.Decode` for one graph, which stays on the device."""
 
     def __init__(self, graph: Graph, xp: Backend) -> None:
-        self.xp, self.edges = xp, graph.edges
+        self.xp, self.edges = xp, Tanner.of(graph.rows, graph.rows.dtype)
         lists = ("value", "check", "variable", "check_starts", "by_variable", "variable_starts")
-        self.lists = {name: to_backend(getattr(graph.edges, name), xp) for name in lists}
+        self.lists = {name: to_backend(getattr(self.edges, name), xp) for name in lists}
 
-    def __call__(
-        self, data: Measurements, start: Values, rules: Rules, max_iter: int
-    ) -> tuple[Values, np.ndarray]:
+    def __call__(self, data: Measurements, values: Values, rules: Rules, max_iter: int) -> np.ndarray:
         xp, (m, n), count = self.xp, self.edges.shape, len(data.y)
         y, y_variance, unit = (to_backend(array, xp) for array in data)
-        x, x_variance, known = (xp.array(array, order="C") for array in start)
-        released = to_backend(start.known[:, self.edges.variable], xp)
+        x, x_variance, known = (xp.array(array, order="C") for array in values)
+        released = to_backend(values.known[:, self.edges.variable], xp)
         iterations = xp.zeros(count, np.int32)
         shared = {
             "x": x,
@@ -49,4 +48,6 @@ class Decoder:
             variables(-(-count * n // _THREADS), _THREADS, iteration=iteration, **of_variables)
             if iteration % _LOOK_EVERY == 0 and int(iterations.max()) < iteration:
                 break
-        return Values(to_host(x), to_host(x_variance), to_host(known)), to_host(iterations)
+        for array, decoded in zip(values, (x, x_variance, known), strict=True):
+            array[:] = to_host(decoded)
+        return to_host(iterations)

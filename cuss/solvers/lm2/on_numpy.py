@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuss.device.threads import stop_if_cancelled
 from cuss.solvers.lm2.frontier import distinct, spans, variables_of
 from cuss.solvers.lm2.method import (
     COARSEST,
@@ -34,37 +35,32 @@ class _Edges(NamedTuple):
         return _Edges(*(array[index] for array in self))
 
 
-def decode(
-    graph: Graph, data: Measurements, start: Values, rules: Rules, max_iter: int
-) -> tuple[Values, np.ndarray]:
-    """Go on from `start` until nothing changes. Also gives each signal's last iteration that changed it."""
-    wave = _Wave(graph, data, start, rules)
-    width = max(1, _EDGES_AT_ONCE // max(1, wave.heaviest))
+def decode(graph: Graph, data: Measurements, values: Values, rules: Rules, max_iter: int) -> np.ndarray:
+    """With the graph given, a `method.Decode`."""
+    wave = _Wave(graph, data, values, rules)
+    width = max(1, _EDGES_AT_ONCE // graph.heaviest)
     frontier = np.flatnonzero(wave.unfinished)
     for iteration in range(1, max_iter + 1):
         if not len(frontier):
             break
+        stop_if_cancelled()
         released = [wave.visit(frontier[i : i + width], iteration) for i in range(0, len(frontier), width)]
         changed = distinct(np.concatenate([wave.subtract(edges) for edges in released]))
-        neighbours = variables_of(graph.edges, changed)
+        neighbours = variables_of(graph, changed)
         frontier = distinct(neighbours[wave.unfinished[neighbours]])
-    return Values(*(array.reshape(start.x.shape) for array in wave.values)), wave.iterations
+    return wave.iterations
 
 
 class _Wave:
-    """The state of a batch, in flat arrays. A slot is an edge's place when they are listed by column."""
+    """The state of a batch, in flat arrays."""
 
     def __init__(self, graph: Graph, data: Measurements, start: Values, rules: Rules) -> None:
-        self.edges = edges = graph.edges
-        self.rules, self.unit = rules, data.unit
-        degrees = np.diff(edges.variable_starts)
-        self.heaviest = int(degrees.max())
-        self.slot_check, self.slot_entry = edges.check[edges.by_variable], edges.value[edges.by_variable]
-        self.values = Values(*(array.flatten() for array in start))
+        self.graph, self.rules, self.unit = graph, rules, data.unit
+        self.values = Values(*(array.reshape(-1) for array in start))
         self.residual, self.variance = (array.ravel() for array in residuals(graph, data, start))
         self.waiting = graph.per_check(~start.known).ravel()
-        self.released = np.repeat(start.known, degrees, axis=1).ravel()
-        self.unfinished = (~start.known & (degrees > 0)).ravel()
+        self.released = np.repeat(start.known, graph.degree, axis=1).ravel()
+        self.unfinished = (~start.known & (graph.degree > 0)).ravel()
         self.iterations = np.zeros(len(data.y), np.int32)
 
     def visit(self, variables: np.ndarray, iteration: int) -> _Edges:
@@ -79,7 +75,7 @@ class _Wave:
         self.unfinished[edges.variable[held & ~proven]] = True
         edges = edges.take(np.flatnonzero(held & proven))
         for moved in (changed, edges.variable):
-            self.iterations[moved // self.edges.shape[1]] = iteration
+            self.iterations[moved // self.graph.shape[1]] = iteration
         return edges
 
     def subtract(self, edges: _Edges) -> np.ndarray:
@@ -91,14 +87,13 @@ class _Wave:
         return edges.check
 
     def _edges_of(self, variables: np.ndarray) -> _Edges:
-        m, n = self.edges.shape
+        m, n = self.graph.shape
+        columns = self.graph.columns
         signal, variable = np.divmod(variables, n)
-        slot, owner = spans(self.edges.variable_starts, variable)
+        slot, owner = spans(columns.indptr, variable)
         signal = signal[owner]
-        check = signal * m + self.slot_check[slot]
-        return _Edges(
-            owner, variables[owner], check, signal * len(self.slot_check) + slot, self.slot_entry[slot]
-        )
+        check = signal * m + columns.indices[slot]
+        return _Edges(owner, variables[owner], check, signal * columns.nnz + slot, columns.data[slot])
 
     def _settle(self, edges: _Edges) -> np.ndarray:
         """Give values to the unknown variables whose messages prove one, and return those variables."""
@@ -118,7 +113,7 @@ class _Wave:
         best = best[np.lexsort((variance[best], edges.owner[best]))]
         best = best[np.diff(edges.owner[best], prepend=-1) > 0]
         variables = edges.variable[best]
-        rounding = self.unit[variables // self.edges.shape[1]] ** 2 * size[best]
+        rounding = self.unit[variables // self.graph.shape[1]] ** 2 * size[best]
         self.values.x[variables] = np.where(zero[best], 0, message[best])
         self.values.variance[variables] = np.where(zero[best], 0, variance[best] + rounding)
         self.values.known[variables] = True
@@ -129,7 +124,7 @@ class _Wave:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pairs of equal messages to a variable, but for those that are each a `proof` already."""
         pairs = [np.empty((2, 0), np.intp)]
-        for gap in range(1, min(REACH + 1, self.heaviest)):
+        for gap in range(1, min(REACH + 1, self.graph.heaviest)):
             equal = abs2(message[gap:] - message[:-gap]) <= SIGMAS**2 * (variance[gap:] + variance[:-gap])
             first = np.flatnonzero(
                 equal & (edges.owner[gap:] == edges.owner[:-gap]) & ~(proof[gap:] & proof[:-gap])
@@ -141,11 +136,11 @@ class _Wave:
 
     def _entangled(self, variable: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether both checks wait for another variable, whose value would make their messages equal."""
-        m, n = self.edges.shape
+        m, n = self.graph.shape
         keys = []
         for checks in (first, second):
-            edge, pair = spans(self.edges.check_starts, checks % m)
-            keys.append(pair * n + self.edges.variable[edge])
+            edge, pair = spans(self.graph.rows.indptr, checks % m)
+            keys.append(pair * n + self.graph.rows.indices[edge])
         merged = np.sort(np.concatenate(keys), kind="stable")
         pair, shared = np.divmod(merged[1:][merged[1:] == merged[:-1]], n)
         other = shared != variable[pair] % n

@@ -6,10 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, checks, namespace, to_backend, to_host
-from cuss.solvers.lm2 import evidence, on_cuda, on_numpy, rounding
-from cuss.solvers.lm2.method import Graph, Rules, Values
+from cuss.matrices.operator import check_map
+from cuss.matrices.prepared import Prepared
+from cuss.solvers.lm2 import evidence, on_cpu, on_cuda, on_numpy, rounding
+from cuss.solvers.lm2.method import Decode, Graph, Rules, Values
 from cuss.solvers.problem import Problem, Progress
 from cuss.solvers.result import Result, Status
+
+_CACHED_NODES = 1 << 18
+"""In a piece of a batch, so that the arrays of the final test stay in the cache."""
 
 
 def lm2(
@@ -36,14 +41,14 @@ def lm2(
     all their measurements, or noise that another sparse `x` explains exactly.
 
     Args:
-        H: `(m, n)`, real or complex, in sparse or dense storage.
+        H: `(m, n)`, real or complex, in sparse or dense storage, or as `cuss.prepare` returns it.
         y: `(..., m)`, without noise.
         peel: Let a variable use all its edges at once. That decodes more than the paper's messages, which
             are what density evolution predicts.
         erased: Booleans, `(m,)` or `(..., m)`: measurements to ignore. These may be NaN.
         max_iter: By default decoding goes on while anything changes.
         tol: The relative error of `y`, where that is more than its bits and digits show.
-        device: "auto", "cuda" or "cpu".
+        device: "auto", "cuda", "cpu" or "numpy".
         progress: Called with the number of signals just finished.
 
     Returns:
@@ -59,11 +64,8 @@ def lm2(
     tol = checks.real("tol", tol, most=1)
     problem, mask = _check(H, y, erased, device)
     dtype = np.result_type(problem.dtype, np.float64)
-    graph = Graph.of(problem.A, dtype)
-    m, n = graph.edges.shape
-    decode: evidence.Decode = (
-        functools.partial(on_numpy.decode, graph) if problem.xp is np else on_cuda.Decoder(graph, problem.xp)
-    )
+    graph, decode = problem.once("lm2", lambda: _set_up(problem, dtype))
+    m, n = graph.shape
 
     def solve(piece: Array, rows: slice) -> Result:
         data, scale, discrete = rounding.read(to_backend(piece, np, dtype), mask[rows], tol)
@@ -71,16 +73,31 @@ def lm2(
         values = Values(np.zeros(shape, dtype), np.zeros(shape), np.zeros(shape, bool))
         iterations = np.zeros(len(piece), np.int32)
         if len(piece):
-            values, iterations = decode(data, values, Rules.PEEL if peel else Rules.MESSAGES, limit)
+            iterations = decode(data, values, Rules.PEEL if peel else Rules.MESSAGES, limit)
         cut_short = iterations == limit
-        troubled = evidence.repair(graph, data, values, decode, allowed=~cut_short)
+        audit = evidence.Audit.of(graph, data, values)
+        troubled = evidence.repair(graph, data, values, audit, decode, allowed=~cut_short)
         x = (values.x * scale / graph.column_scale).astype(problem.dtype)
-        verified = evidence.supported(graph, data, values, troubled, discrete) & np.isfinite(x)
+        verified = evidence.supported(graph, data, values, audit, troubled, discrete) & np.isfinite(x)
         status = np.where(cut_short, Status.MAX_ITER, Status.STALLED).astype(np.int8)
         status[verified.all(axis=1)] = Status.CONVERGED
         return Result(np.where(verified, x, 0), status, iterations, verified=verified)
 
-    return problem.run(solve, 64 * len(graph.edges.value) + 12 * dtype.itemsize * (m + n), progress)
+    node_bytes = 12 * dtype.itemsize * (m + n)
+    if isinstance(decode, on_cpu.Decoder):
+        sizes = range(1, 1 + max(1, _CACHED_NODES // (m + n)))
+        return problem.run(solve, 10 * graph.rows.nnz + node_bytes, progress, sizes)
+    return problem.run(solve, 64 * graph.rows.nnz + node_bytes, progress)
+
+
+def _set_up(problem: Problem, dtype: np.dtype) -> tuple[Graph, Decode]:
+    if kernel := problem.compiled(on_cpu.KERNEL[dtype]):
+        graph = on_cpu.CompiledGraph.of(problem.A, dtype)
+        return graph, on_cpu.Decoder(graph, kernel)
+    graph = Graph.of(problem.A, dtype)
+    if problem.xp is np:
+        return graph, functools.partial(on_numpy.decode, graph)
+    return graph, on_cuda.Decoder(graph, problem.xp)
 
 
 def _check(H: Array, y: Array, erased: Array | None, device: str | None) -> tuple[Problem, np.ndarray]:
@@ -88,7 +105,8 @@ def _check(H: Array, y: Array, erased: Array | None, device: str | None) -> tupl
     if erased is None:
         problem = Problem.check(H, y, device, "H")
         return problem, np.broadcast_to(False, problem.y.shape)
-    m = checks.matrix("H", H).shape[0]
+    H = H if isinstance(H, Prepared) else Prepared(check_map("H", H))
+    m = H.shape[0]
     signals = checks.batch("y", y, m, f"H has {m} rows")
     mask = to_host(checks.batch("erased", erased, m, f"H has {m} rows"))
     if mask.dtype != bool:
