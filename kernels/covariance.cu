@@ -4,7 +4,7 @@
 // the columns, so reads are contiguous. A thread updates the very entries of the inverse that it reads.
 // The pilot and u = inverse * pilot lie in shared memory: 2 m numbers.
 
-#include "common.cuh"
+#include "covariance.cuh"
 #include "team.cuh"
 
 __device__ inline double warp_sum(double value) { return Lanes<32>().sum(value); }
@@ -48,13 +48,13 @@ covariance_descend(const T* pilots, const T* samples, T* inverses, double* power
       for (int j = lane; j < m; j += 32) sum = multiply_add(S[i * m + j], u[j], sum);
       q += inner(u[i], sum);
     }
-    k = max(block.sum(k), 1e-100);
+    k = max(block.sum(k), LEAST_K);
     q = block.sum(q);
 
-    const double change = min(max((q / k - 1) / k, -power), ceilings[trial * n + device] - power);
+    const double change = best_change(k, q, power, ceilings[trial * n + device]);
     if (change == 0) continue;
     if (block.rank == 0) powers[trial * n + device] = power + change;
-    const double weight = -change / max(1 + change * k, 1e-12);
+    const double weight = update_weight(change, k);
     for (int i = warp; i < m; i += warps) {
       const T factor = weight * u[i];
       for (int j = lane; j < m; j += 32)

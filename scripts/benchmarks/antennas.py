@@ -11,6 +11,7 @@ from scripts.benchmarks.measure import WrongAnswer, table, timed
 
 CASES = [
     # m, n, p, antennas, whether gains span 1e-15 to 1e-9, trials
+    (12, 40, 0.1, 8, False, 10_000),
     (30, 200, 0.1, 4, False, 1000),
     (40, 400, 0.15, 64, False, 200),
     (100, 2000, 0.15, 256, False, 1),
@@ -36,6 +37,7 @@ def rows(m: int, n: int, p: float, antennas: int, spread: bool, trials: int) -> 
 
     y, active = draw(1, trials)
     for method in METHODS:
+        solve(method, y[:0])  # compiles
         result, wall, cpu = timed(solve, method, y)
         if not np.isfinite(result.x).all():
             raise WrongAnswer(f"{method} at {m} x {n} gave values that are not finite")

@@ -20,6 +20,7 @@ CASES = {
         [Protograph.coupled(4, 8, chain) for chain in (2, 3, 4, 8, 16, 32, 64)],
         [0.68897, 0.50662, 0.41946, 0.30945, 0.28714, 0.28701, 0.28700],
     ),
+    "(4, 8, 100) alone": ([Protograph.coupled(4, 8, 100)], [0.28700]),
     "(4, 4k, 1000), k = 2 to 10": FIGURE_5,
 }
 
@@ -37,5 +38,5 @@ def report() -> str:
     rows = []
     for name, case in CASES.items():
         (found, wall, cpu), error = measure(*case)
-        rows.append([name, f"{found.precision.max():.1e}", f"{error:.1e}", f"{wall:.2f}", f"{cpu:.2f}"])
+        rows.append([name, f"{found.precision.max():.1e}", f"{error:.1e}", f"{wall:.3f}", f"{cpu:.3f}"])
     return table(["graphs", "precision", "off the reference by", "seconds", "CPU seconds"], rows)

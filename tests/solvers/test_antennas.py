@@ -1,15 +1,19 @@
 """The detectors for several antennas, against closed forms, optimality conditions and reference errors."""
 
 import functools
+import threading
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from cuss import matrices, measure, priors
-from cuss.device import select, to_host
+from cuss import matrices, measure, prepare, priors
+from cuss.device import select, threads, to_host
 from cuss.metrics import best_threshold, error_rate, nmse
 from cuss.solvers import Status, amp_mmv, covariance_detect, problem
+from cuss.solvers.amp import conditioning
+from cuss.solvers.antennas import covariance, on_cpu
 
 PRIOR = priors.BernoulliGaussian(0.15)
 
@@ -22,6 +26,12 @@ def draw(m, n, antennas, trials, prior=PRIOR, noise_var=0.1, dtype="complex64", 
 
 
 A, Y, *_ = draw(6, 12, 5, 6, dtype="float64")
+
+
+@pytest.fixture(params=["numpy", "cpu"])
+def host(request, monkeypatch):
+    """Each default device that is quick enough for whole problems."""
+    monkeypatch.setenv("CUSS_DEVICE", request.param)
 
 
 @pytest.fixture(params=["amp", "covariance", "covariance with gains"])
@@ -39,11 +49,13 @@ def test_orthogonal_pilots_give_each_power_in_closed_form(dtype, device):
     np.testing.assert_allclose(covariance_detect(pilots, y, 0.5, device=device).x, expected, atol=1e-10)
 
 
-def test_the_powers_are_a_minimum_of_the_likelihood():
-    pilots, (y,), *_ = draw(10, 50, 30, 1, dtype="complex128")
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("antennas", [3, 10, 30])
+def test_the_powers_are_a_minimum_of_the_likelihood(antennas, dtype, host):
+    pilots, (y,), *_ = draw(10, 50, antennas, 1, dtype=dtype)
     result = covariance_detect(pilots, y, 0.1, tol=1e-6)
     inverse = np.linalg.inv((pilots * result.x) @ pilots.conj().T + 0.1 * np.eye(10))
-    slope = np.diag(pilots.conj().T @ (inverse - inverse @ y @ y.conj().T @ inverse / 30) @ pilots).real
+    slope = np.diag(pilots.conj().T @ (inverse - inverse @ y @ y.conj().T @ inverse / antennas) @ pilots).real
     assert result.converged and result.x.min() == 0
     assert slope.min() > -1e-4 and abs(slope[result.x > 0]).max() < 1e-4
 
@@ -64,7 +76,7 @@ def test_the_denoiser_of_a_row_is_bayes_rule(parts):
     ("case", "p", "of_amp", "of_covariance"),
     [((40, 400, 64, 20), 0.15, 0.0090, 0.0006), ((30, 200, 4, 150), 0.1, 0.0069, 0.0078)],
 )
-def test_reference_errors(case, p, of_amp, of_covariance):
+def test_reference_errors(case, p, of_amp, of_covariance, host):
     prior = priors.BernoulliGaussian(p)
     pilots, y, _, active = draw(*case, prior)
     _, others, _, truth = draw(*case, prior, seed=2)
@@ -78,7 +90,7 @@ def test_reference_errors(case, p, of_amp, of_covariance):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
-def test_tiny_and_unequal_gains_in_single_precision(dtype):
+def test_tiny_and_unequal_gains_in_single_precision(dtype, host):
     gains = np.geomspace(1e-15, 1e-9, 100)
     prior = priors.BernoulliGaussian(0.1, gains)
     pilots, y, _, active = draw(30, 100, 256, 2, prior, 1e-16, dtype)
@@ -89,13 +101,18 @@ def test_tiny_and_unequal_gains_in_single_precision(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
-def test_no_noise_and_no_signal(dtype):
+def test_no_noise_and_no_signal(dtype, host):
     pilots, y, x, active = draw(30, 60, 8, 4, noise_var=0, dtype=dtype)
     y[0] = x[0] = active[0] = 0
     channels, powers = amp_mmv(pilots, y, PRIOR, 0), covariance_detect(pilots, y, 0)
     assert nmse(channels.x, x) < 1e-9 and channels.converged.all()
     np.testing.assert_allclose(powers.x, (abs(x) ** 2).mean(axis=-1), atol=0.02)
     assert powers.converged.all()
+
+
+def test_no_noise_never_makes_the_inverse_blow_up(host):
+    pilots, y, *_ = draw(30, 60, 8, 300, noise_var=0, dtype="complex128")
+    assert covariance_detect(pilots, y, 0).converged.all()
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
@@ -126,12 +143,53 @@ def test_batches_come_first(solve, batch, device):
 def test_the_gpu_agrees_and_inputs_are_unchanged(solve, cuda, m, dtype):
     pilots, y, *_ = draw(m, 12, 5, 2, dtype=dtype)
     on_gpu = cuda.asarray(y)
-    found, expected = solve(pilots, on_gpu, max_iter=5, device="cuda"), solve(pilots, y, max_iter=5)
+    found = solve(pilots, on_gpu, max_iter=5, device="cuda")
+    expected = solve(pilots, y, max_iter=5, device="numpy")
     assert isinstance(found.x, cuda.ndarray) and np.array_equal(to_host(on_gpu), y)
     np.testing.assert_allclose(to_host(found.x), expected.x, atol=1e-4)
 
 
-def test_a_trial_does_not_depend_on_its_neighbours(solve, monkeypatch):
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(("m", "n", "antennas"), [(1, 1, 1), (8, 5, 8), (13, 30, 9), (17, 21, 40)])
+def test_the_kernels_take_numpys_steps(m, n, antennas, dtype, kernels):
+    pilots, y, *_ = draw(m, n, antennas, 2, priors.BernoulliGaussian(0.4), dtype=dtype)
+    gains = np.linspace(1, 2, n)  # equal ones would leave the order of the visits to rounding
+    found, expected = (
+        covariance_detect(pilots, y, 0.1, gains=gains, max_iter=1, device=device)
+        for device in (kernels, "numpy")
+    )
+    np.testing.assert_allclose(found.x, expected.x, atol=1e-9)
+    np.testing.assert_allclose(found.activity, expected.activity, atol=1e-9)
+
+
+def test_compiled_powers_are_the_same_bits_alone_and_on_any_threads(monkeypatch):
+    pilots, y, *_ = draw(11, 45, 6, 7, dtype="complex128")
+    whole = covariance_detect(pilots, y, 0.1)
+    monkeypatch.setattr(on_cpu, "_WORK_PER_THREAD", 1)
+    for module in (on_cpu, threads):
+        monkeypatch.setattr(module, "cores", lambda: 3)
+    for trials in (slice(None), slice(4, 5)):
+        assert covariance_detect(pilots, y[trials], 0.1).x.tobytes() == whole.x[trials].tobytes()
+
+
+def test_a_prepared_matrix_is_worked_on_once(solve, device, monkeypatch):
+    prepared = prepare(A)
+    first = solve(prepared, Y[:1], max_iter=1, device=device)
+    monkeypatch.delattr(covariance, "_prepare")
+    monkeypatch.delattr(conditioning, "_unit_columns")
+    np.testing.assert_array_equal(solve(prepared, Y[:1], max_iter=1, device=device).x, first.x)
+
+
+def test_a_worker_thread_stops_when_its_work_is_cancelled(solve, host, monkeypatch):
+    prepared, cancelled = prepare(A), threading.Event()
+    solve(prepared, Y, max_iter=1)
+    cancelled.set()
+    monkeypatch.setattr(threads._place, "cancelled", cancelled)
+    with pytest.raises(CancelledError):
+        solve(prepared, Y)
+
+
+def test_a_trial_does_not_depend_on_its_neighbours(solve, host, monkeypatch):
     whole, finished = solve(A, Y), []
     monkeypatch.setattr(problem, "HOST_BYTES", 1)
     alone = solve(sparse.csr_array(A), Y, progress=finished.append)
@@ -139,7 +197,7 @@ def test_a_trial_does_not_depend_on_its_neighbours(solve, monkeypatch):
     np.testing.assert_allclose(alone.x, whole.x, atol=1e-8)
 
 
-def test_a_device_without_a_pilot_gets_nothing(solve):
+def test_a_device_without_a_pilot_gets_nothing(solve, host):
     result = solve(A * (np.arange(12) > 0), Y)
     assert np.isfinite(result.x).all() and not result.x[:, 0].any()
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuss.device import Array, checks, namespace, parts_of, real_dtype, to_backend
-from cuss.matrices.operator import Operator, adjoint, apply
+from cuss.matrices.operator import Operator, apply
 from cuss.priors.mixture import Mixture
 from cuss.priors.models import Prior, check_prior
 from cuss.solvers.amp.conditioning import Conditioned, condition
@@ -63,7 +63,7 @@ def amp_mmv(
         noise_var: `E|noise|²` of one measurement at one antenna, once or per trial.
         max_iter: The most iterations for a trial.
         tol: A trial stops when `‖Δx‖ < tol sqrt(Σ variance)`, or when it moves by no more than rounding.
-        device: "auto", "cuda" or "cpu". The default is `CUSS_DEVICE`, or else "auto".
+        device: "auto", "cuda", "cpu" or "numpy". The default is `CUSS_DEVICE`, or else "auto".
         progress: Called with the number of trials that have just been finished.
 
     Returns:
@@ -77,7 +77,7 @@ def amp_mmv(
     noise = problem.per_signal("noise_var", noise_var)
     max_iter, tol = checks.stopping(max_iter, tol)
 
-    system = condition(problem.A, xp, problem.dtype)
+    system = problem.once(condition, lambda: condition(problem.A, xp, problem.dtype))
     seen = system.norms > 0
     received = law.scaled(system.norms[:, None])
     unit = math.sqrt(received.power.sum() / seen.sum()) or 1.0
@@ -104,7 +104,7 @@ def amp_mmv(
 
 def _iteration(system: Conditioned, prior: Mixture, tol: float) -> Callable[[_State], _State]:
     xp, real = namespace(system.gains), system.gains.dtype
-    backward, gains = adjoint(system.B), system.gains.astype(np.float64)
+    backward, gains = system.adjoint, system.gains.astype(np.float64)
     columns = int(np.count_nonzero(system.norms))
     rounding = max(1e-12, 8 * float(np.finfo(real).eps))
 

@@ -12,7 +12,8 @@ import numpy as np
 from cuss.device import Array, checks, is_sparse, namespace, parts_of, real_dtype, to_backend, to_host
 from cuss.metrics import energies
 from cuss.priors.mixture import sigmoid
-from cuss.solvers.antennas.descent import MOST_PILOT_LENGTH, descend
+from cuss.solvers.antennas import on_cpu
+from cuss.solvers.antennas.descent import MOST_PILOT_LENGTH, Descent
 from cuss.solvers.antennas.loop import iterate
 from cuss.solvers.problem import Antennas, Problem, Progress
 from cuss.solvers.result import Result
@@ -53,7 +54,7 @@ def covariance_detect(
         gains: The power that a device has when active, once or per device, if that is known. It bounds `x`.
         max_iter: The most passes over the devices.
         tol: A trial stops when no power would move by more than `tol` of its standard error.
-        device: "auto", "cuda" or "cpu". The default is `CUSS_DEVICE`, or else "auto".
+        device: "auto", "cuda", "cpu" or "numpy". The default is `CUSS_DEVICE`, or else "auto".
         progress: Called with the number of trials that have just been finished.
 
     Returns:
@@ -69,30 +70,28 @@ def covariance_detect(
     known = None if gains is None else _per_device(gains, n)
     max_iter, tol = checks.stopping(max_iter, tol)
 
-    pilots, squares = _unit_pilots(problem.A, wide)
+    descent, squares, scale = problem.once(covariance_detect, lambda: _prepare(problem, wide))
     # A device that nothing measures is held at 0.
-    bounds = np.where(squares > 0, np.inf, 0) if known is None else known * squares
-    pilots, bounds, scale = (
-        to_backend(a, xp) for a in (pilots, bounds, 1 / np.where(squares > 0, squares, 1))
-    )
+    bounds = xp.asarray(np.where(squares > 0, np.inf, 0) if known is None else known * squares)
     samples = antennas * parts_of(wide) / 2
-    advance = functools.partial(_pass, pilots, max(tol, 1e-100) / samples**0.5)
+    advance = functools.partial(_pass, descent, max(tol, 1e-100) / samples**0.5)
 
     def solve(y: Array, rows: slice) -> Result:
         count, given = len(y), xp.asarray(noise[rows])
         unit = xp.maximum(energies(y.reshape(count, m * antennas)) / (m * antennas), given)
         unit = xp.where(unit > 0, unit, 1.0)
         y = y.astype(wide) / xp.sqrt(antennas * unit)[:, None, None]
-        S, floored = to_backend(y @ y.conj().swapaxes(1, 2), xp), xp.maximum(given / unit, _LEAST_NOISE)
+        S, floored = descent.summarise(y), xp.maximum(given / unit, _LEAST_NOISE)
         first = _State(S, floored, bounds / unit[:, None], xp.zeros((count, n)), xp.zeros(count))
         last, status, iterations = iterate(first, advance, max_iter)
         x = (last.power * unit[:, None] * scale).astype(real)
         activity = None
         if known is not None:
-            activity = (_activity(pilots, last, samples) if count else x).astype(real)
+            activity = (_activity(descent, last, samples) if count else x).astype(real)
         return Result(x, status, iterations, activity=activity, noise_var=given)
 
-    return problem.run(solve, wide.itemsize * m * (4 * n + 8 * m + 3 * antennas) + 128 * n, progress)
+    footprint = descent.trial_bytes + 3 * wide.itemsize * m * antennas + 128 * n
+    return problem.run(solve, footprint, progress, descent.piece_sizes)
 
 
 def _per_device(gains: Array, n: int) -> np.ndarray:
@@ -104,54 +103,40 @@ def _per_device(gains: Array, n: int) -> np.ndarray:
     return values
 
 
-def _unit_pilots(A: Array, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of `A` as rows of norm 1, and their squared norms."""
-    A = to_host(A)
+def _prepare(problem: Problem, dtype: np.dtype) -> tuple[Descent, np.ndarray, Array]:
+    """The descent on the columns of `A` scaled to norm 1, their squared norms, and a power's scale back."""
+    A = to_host(problem.A)
     pilots = (A.toarray() if is_sparse(A) else A).T.astype(dtype, order="C")
     squares = energies(pilots)
     if not squares.any():
         raise ValueError("A is all zeros, so y says nothing about x; it needs a non-zero entry")
-    return pilots / np.sqrt(np.where(squares > 0, squares, 1))[:, None], squares
+    divisors = np.where(squares > 0, squares, 1)
+    pilots /= np.sqrt(divisors)[:, None]
+    descent = on_cpu.compiled(problem, pilots) or Descent(to_backend(pilots, problem.xp))
+    return descent, squares, problem.xp.asarray(1 / divisors)
 
 
-def _survey(pilots: Array, state: _State) -> tuple[Array, Array, Array]:
-    """`C⁻¹` afresh, so that rounding does not pile up, and every device's `aᴴC⁻¹a` and `aᴴC⁻¹SC⁻¹a`."""
-    xp = namespace(pilots)
-    C = (pilots.T * state.power[:, None]) @ pilots.conj()
-    inverse = xp.linalg.inv(C + state.noise[:, None, None] * xp.eye(pilots.shape[1]))
-    inverse = to_backend((inverse + inverse.conj().swapaxes(1, 2)) / 2, xp)
-    u = pilots @ inverse.swapaxes(1, 2)
-    return inverse, xp.maximum(_inner(u, pilots[None]), 1e-100), _inner(u, u @ state.S.swapaxes(1, 2))
-
-
-def _pass(pilots: Array, tolerance: float, state: _State) -> _State:
+def _pass(descent: Descent, tolerance: float, state: _State) -> _State:
     """Visit the devices that would move, the most urgent first."""
-    xp = namespace(pilots)
-    inverse, k, q = _survey(pilots, state)
+    xp = namespace(state.power)
+    inverse, k, q = descent.survey(state.S, state.power, state.noise)
     # A power's standard error is 1 / (k sqrt(samples)).
     urgency = abs(xp.clip((q / k - 1) / k, -state.power, state.ceiling - state.power)) * k
     order = xp.argsort(-urgency, axis=1).astype(np.int32)
     visits = (urgency > 0.1 * tolerance).sum(axis=1).astype(np.int32)
-    descend(pilots, state.S, inverse, state.power, state.ceiling, order, visits)
+    descent.descend(state.S, inverse, state.power, state.ceiling, order, visits)
     return state._replace(excess=urgency.max(axis=1) / tolerance + 0 * state.power.sum(axis=1))
 
 
-def _activity(pilots: Array, state: _State, samples: float) -> Array:
+def _activity(descent: Descent, state: _State, samples: float) -> Array:
     """The posterior of a device's full power against none, with the others at their estimates.
 
     The prior rate is the trial's mean of power over gain.
     """
-    xp, gain, power = namespace(pilots), state.ceiling, state.power
-    _, k, q = _survey(pilots, state)
+    xp, gain, power = namespace(state.power), state.ceiling, state.power
+    _, k, q = descent.survey(state.S, state.power, state.noise)
     off = xp.maximum(1 - power * k, 1e-12)
     on = off + gain * k
     evidence = samples * (gain * q / (on * off) - xp.log(on / off))
-    rate = ((power / xp.where(gain > 0, gain, 1.0)).sum(axis=1, keepdims=True) + 0.5) / (len(pilots) + 1)
+    rate = ((power / xp.where(gain > 0, gain, 1.0)).sum(axis=1, keepdims=True) + 0.5) / (power.shape[1] + 1)
     return sigmoid(evidence + xp.log(rate / (1 - rate)))
-
-
-def _inner(a: Array, b: Array) -> Array:
-    """`Re(aᴴ b)` along the last axis."""
-    xp = namespace(a)
-    a, b = (xp.ascontiguousarray(array).view(np.float64) for array in (a, b))
-    return np.einsum("...j,...j->...", a, b) if xp is np else (a * b).sum(axis=-1)

@@ -1,4 +1,4 @@
-"""One pass of coordinate descent on `log det C + tr(C⁻¹ S)`. `kernels/covariance.cu` is the twin.
+"""One pass of coordinate descent on `log det C + tr(C⁻¹ S)`. `kernels/covariance.cuh` is the twin.
 
 For a device with pilot `a`, put `u = C⁻¹ a`, `k = aᴴ u` and `q = uᴴ S u`. Its best power is
 `power + (q - k) / k²`, clipped to its bounds, and a change `d` takes `u uᴴ d / (1 + d k)` from `C⁻¹`.
@@ -6,48 +6,74 @@ For a device with pilot `a`, put `u = C⁻¹ a`, `k = aᴴ u` and `q = uᴴ S u`
 
 import numpy as np
 
-from cuss.device import Array, Kernel, namespace
+from cuss.device import Array, Kernel, namespace, to_backend
+from cuss.device.threads import stop_if_cancelled
 
 MOST_PILOT_LENGTH = 1024
 """The kernel keeps two vectors of this length in the shared memory that every GPU has."""
 
-_DESCEND = Kernel("covariance", "covariance_descend")
+DESCEND = Kernel("covariance", "covariance_descend")
+_LEAST_K = 1e-100
+_LEAST_DIVISOR = 1e-5
+"""Of `1 + d k`. Without noise, `k` is only so accurate, and a smaller divisor could make `C⁻¹` blow up."""
 _DELAY = 16
 """NumPy gathers so many rank-one changes of `C⁻¹` into one matrix product."""
 
 
-def descend(
-    pilots: Array, S: Array, inverse: Array, power: Array, ceiling: Array, order: Array, visits: Array
-) -> None:
-    """Update the first `visits` devices of each trial's `order` in turn. `inverse` is used up.
+class Descent:
+    """The work on pilots `(n, m)` in arrays, with a kernel for the visits on the GPU.
 
-    `pilots` is `(n, m)`, `S` and `inverse` are `(trials, m, m)`, `visits` is `(trials,)`, and the others are
-    `(trials, n)`.
+    `S` and `inverse` are `(trials, m, m)`, `noise` and `visits` are `(trials,)`, the others `(trials, n)`.
     """
-    n, m = pilots.shape
-    if namespace(pilots) is not np:
-        _DESCEND[pilots.dtype](
-            len(S),
-            32 * min(16, -(-m // 4)),
-            2 * m * pilots.dtype.itemsize,
-            pilots=pilots,
-            samples=S,
-            inverses=inverse,
-            powers=power,
-            ceilings=ceiling,
-            orders=order,
-            visits=visits,
-            m=m,
-            n=n,
-        )
-        return
-    trials = np.arange(len(S))[:, None]
-    for start in range(0, visits.max(), _DELAY):
-        devices = order[:, start : start + _DELAY]
-        wanted = start + np.arange(devices.shape[1]) < visits[:, None]
-        old = power[trials, devices]
-        room = np.where(wanted, ceiling[trials, devices] - old, 0)
-        power[trials, devices] = old + _changes(pilots[devices], S, inverse, -old * wanted, room)
+
+    def __init__(self, pilots: Array) -> None:
+        n, m = pilots.shape
+        self.pilots, self.trial_bytes = pilots, pilots.dtype.itemsize * m * (4 * n + 8 * m)
+        self.piece_sizes: range | None = None
+        """How many trials suit a thread at a time."""
+
+    def summarise(self, y: Array) -> Array:
+        """`S = y yᴴ`, in the form that the other methods take."""
+        return to_backend(y @ y.conj().swapaxes(1, 2), namespace(y))
+
+    def survey(self, S: Array, power: Array, noise: Array) -> tuple[Array, Array, Array]:
+        """`C⁻¹` afresh, so that rounding does not pile up, and every device's `k` and `q`."""
+        pilots, xp = self.pilots, namespace(S)
+        C = (pilots.T * power[:, None]) @ pilots.conj()
+        inverse = xp.linalg.inv(C + noise[:, None, None] * xp.eye(pilots.shape[1]))
+        inverse = to_backend((inverse + inverse.conj().swapaxes(1, 2)) / 2, xp)
+        u = pilots @ inverse.swapaxes(1, 2)
+        return inverse, xp.maximum(_inner(u, pilots[None]), _LEAST_K), _inner(u, u @ S.swapaxes(1, 2))
+
+    def descend(
+        self, S: Array, inverse: Array, power: Array, ceiling: Array, order: Array, visits: Array
+    ) -> None:
+        """Update the first `visits` devices of each trial's `order` in turn. `inverse` is used up."""
+        pilots, (n, m) = self.pilots, self.pilots.shape
+        if namespace(pilots) is not np:
+            DESCEND[pilots.dtype](
+                len(S),
+                32 * min(16, -(-m // 4)),
+                2 * m * pilots.dtype.itemsize,
+                pilots=pilots,
+                samples=S,
+                inverses=inverse,
+                powers=power,
+                ceilings=ceiling,
+                orders=order,
+                visits=visits,
+                m=m,
+                n=n,
+            )
+            return
+        trials = np.arange(len(S))[:, None]
+        for start in range(0, visits.max(), _DELAY):
+            stop_if_cancelled()
+            devices = order[:, start : start + _DELAY]
+            wanted = start + np.arange(devices.shape[1]) < visits[:, None]
+            old = power[trials, devices]
+            room = np.where(wanted, ceiling[trials, devices] - old, 0)
+            power[trials, devices] = old + _changes(pilots[devices], S, inverse, -old * wanted, room)
 
 
 def _changes(pilots: Array, S: Array, inverse: Array, least: Array, most: Array) -> Array:
@@ -61,9 +87,16 @@ def _changes(pilots: Array, S: Array, inverse: Array, least: Array, most: Array)
         row = both[:, j : j + 1]
         overlaps = (u[:, :j] @ conjugates[:, j]).conj() * weights[:, :j, None]
         row -= overlaps.swapaxes(1, 2) @ both[:, :j]
-        k = np.maximum((row[..., :m] @ conjugates[:, j])[:, 0, 0].real, 1e-100)
+        k = np.maximum((row[..., :m] @ conjugates[:, j])[:, 0, 0].real, _LEAST_K)
         q = (row[..., :m].conj() @ row[:, 0, m:, None])[:, 0, 0].real
         change = changes[:, j] = np.minimum(np.maximum((q / k - 1) / k, least[:, j]), most[:, j])
-        weights[:, j] = change / np.maximum(1 + change * k, 1e-12)
+        weights[:, j] = change / np.maximum(1 + change * k, _LEAST_DIVISOR)
     inverse -= (u * weights[..., None]).swapaxes(1, 2) @ u.conj()
     return changes
+
+
+def _inner(a: Array, b: Array) -> Array:
+    """`Re(aᴴ b)` along the last axis."""
+    xp = namespace(a)
+    a, b = (xp.ascontiguousarray(array).view(np.float64) for array in (a, b))
+    return np.einsum("...j,...j->...", a, b) if xp is np else (a * b).sum(axis=-1)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cuss.device import Array, namespace, to_host
+from cuss.device.threads import stop_if_cancelled
 from cuss.solvers.result import Status
 
 State = TypeVar("State", bound=Any)
@@ -24,6 +25,7 @@ def iterate(state: State, advance: Callable[[State], State], max_iter: int) -> t
     while len(trials):
         steps = min(PERIOD, max_iter - done)
         for _ in range(steps):
+            stop_if_cancelled()
             state = advance(state)
         done += steps
         excess = to_host(state.excess)
