@@ -1,5 +1,5 @@
 // Belief propagation with densities: all that lies between the two cuFFT calls of an iteration.
-// cuss/solvers/csbp/density.py has the method, and grid.py the arrays.
+// cuss/solvers/csbp/grid.py has the arrays.
 //
 //   csbp_terms      belief / likelihood, rescaled to a x     a warp for each edge of each signal
 //   csbp_convolve   products of all spectra but one          a thread for each frequency of each check
@@ -7,16 +7,9 @@
 //                   and forms the belief and its moments
 //
 // Grid points and frequencies come last in every array, so neighbouring threads touch neighbouring words.
-// The grid is circular and `points` is a power of two: `k & (points - 1)` is the index of position k.
 
-#include "common.cuh"
-#include "denoise.cuh"
+#include "csbp_density.cuh"
 #include "team.cuh"
-
-constexpr float FLOOR = 1e-7f;
-constexpr float LEAST_LOG = -55;
-
-__device__ inline int position(int index, int points) { return index < points / 2 ? index : index - points; }
 
 __global__ void csbp_terms(const int* variable, const float* entries, const float* __restrict__ belief,
                            const float* __restrict__ likelihood, float* __restrict__ terms,
@@ -61,25 +54,14 @@ __global__ void csbp_convolve(const int* starts, const Complex<float>* __restric
   const auto at = [&](int i) { return first + (long long)i * frequencies + frequency; };
   // Frequency 0 is the total mass.
   const auto factor = [&](int i) { return reciprocal(spectra[at(i) - frequency].re) * spectra[at(i)]; };
-  const Complex<float> zero{0, 0};
-
-  Complex<float> product = offsets[thread];
-#pragma unroll 4
-  for (int i = 0; i < degree; i++) {
-    others[at(i)] = product;
-    product = multiply_add(product, factor(i), zero);
-  }
-  product = {1, 0};
-#pragma unroll 4
-  for (int i = degree - 1; i >= 0; i--) {
-    others[at(i)] = multiply_add(others[at(i)], product, zero);
-    product = multiply_add(product, factor(i), zero);
-  }
+  leave_one_out(
+      degree, offsets[thread], factor, [&](int i) -> Complex<float>& { return others[at(i)]; },
+      [&](int i, Complex<float> product) { others[at(i)] = product; });
 }
 
 __device__ inline float interpolate(const float* __restrict__ values, float place, int mask) {
   const float below = floor(place), lower = values[int(below) & mask];
-  return place == below ? lower : lower + (place - below) * (values[(int(below) + 1) & mask] - lower);
+  return place == below ? lower : between(lower, values[(int(below) + 1) & mask], place - below);
 }
 
 __global__ void csbp_believe(const int* by_variable, const int* starts, const float* entries,
@@ -102,37 +84,18 @@ __global__ void csbp_believe(const int* by_variable, const int* starts, const fl
     for (int slot = first; slot < last; slot++) {
       const long long edge = signal * edges + by_variable[slot];
       const float fresh = interpolate(sums + edge * points, -entries[edge] * position(i, points), points - 1);
-      const float message = (1 - step) * likelihood[edge * points + i] + step * max(fresh, FLOOR);
+      const float message = damped(likelihood[edge * points + i], fresh, step);
       likelihood[edge * points + i] = message;
       total += fast_log(message);
     }
     belief[i] = total;
     top = max(top, total);
   }
-  top = block.largest(top);
-
-  float inactive = 0, active = 0;
-  for (int i = block.rank; i < points; i += block.size) {
-    belief[i] = fast_exp(max(belief[i] - top, LEAST_LOG));
-    inactive += belief[i] * inactive_law[i];
-    active += belief[i] * active_law[i];
-  }
-  inactive = block.sum(inactive);
-  active = block.sum(active);
-  const float ratio = log(active) - log(inactive), posterior_odds = float(odds[node]) + ratio;
-  const float off = sigmoid(-posterior_odds) / inactive, on = sigmoid(posterior_odds) / active;
-
-  float mean = 0, spread = 0;
-  for (int i = block.rank; i < points; i += block.size) {
-    belief[i] *= off * inactive_law[i] + on * active_law[i];
-    mean += belief[i] * position(i, points);
-  }
-  mean = block.sum(mean);
-  for (int i = block.rank; i < points; i += block.size) spread += belief[i] * abs2(position(i, points) - mean);
-  spread = block.sum(spread);
+  const Moments moments = believe(block, belief, top, inactive_law, active_law, points, float(odds[node]),
+                                  [&](int i) { return float(position(i, points)); });
   if (block.rank != 0) return;
-  evidence[node] = ratio;
-  activity[node] = sigmoid(posterior_odds);
-  x[node] = mean * spacing[signal];
-  variance[node] = spread * abs2(spacing[signal]);
+  evidence[node] = moments.evidence;
+  activity[node] = moments.activity;
+  x[node] = moments.mean * spacing[signal];
+  variance[node] = moments.variance * abs2(spacing[signal]);
 }

@@ -34,8 +34,7 @@ def measure(degrees: tuple[int, ...], messages: str, x: np.ndarray, iterations: 
     graph = Protograph.regular(*degrees) if len(degrees) == 2 else Protograph.coupled(*degrees)
     H, xp = graph.lift(x.shape[1] // graph.base.shape[1], seed=0), select()
     solve = partial(csbp, H, xp.asarray(x @ H.T), PRIOR, messages=messages, tol=0)
-    if xp is not np:
-        solve(max_iter=1)  # compiles the kernels and plans the FFTs
+    solve(max_iter=1)  # compiles the kernels and plans the FFTs
     result, wall, cpu = timed(solve, max_iter=iterations)
     rmse = np.median(np.sqrt(np.mean((to_host(result.x) - x) ** 2, axis=1)))
     reference = REFERENCE[degrees][MESSAGES.index(messages)]

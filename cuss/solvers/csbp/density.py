@@ -1,19 +1,22 @@
-"""Messages that are densities on a grid. `kernels/csbp_density.cu` is the twin.
+"""Messages that are densities on a grid. `kernels/csbp_density.cuh` is the twin.
 
 Only the checks' messages are stored, for a variable sends its belief divided by what it received. A check
 rescales each of those to the density of the term `a x`, convolves all but one with the density of
 `noise − y` by a product of FFTs, and reads the result at `−a x`. Entries other than ±1 interpolate linearly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
-from cuss.device import Array, Backend, Kernel
+from cuss.device import Array, Backend, Compiled, Kernel
+from cuss.device.threads import stop_if_cancelled
 from cuss.priors.mixture import sigmoid
 from cuss.solvers.csbp import grid
-from cuss.solvers.csbp.loop import Beliefs, Sweep
+from cuss.solvers.csbp.loop import Beliefs, Sweep, iterate, iterate_on_cpu
 from cuss.solvers.csbp.model import Model
+from cuss.solvers.result import Result
 
 SLAB = 1 << 17
 """How many grid points NumPy works on at a time, to stay in the cache."""
@@ -22,9 +25,56 @@ _TERMS = Kernel("csbp_density", "csbp_terms")
 _CONVOLVE = Kernel("csbp_density", "csbp_convolve")
 _BELIEVE = Kernel("csbp_density", "csbp_believe")
 _THREADS = 128
+_ON_CPU = Kernel("csbp_density", "csbp_density")
+_POINTS_PER_CORE = 1 << 16
+
+Run: TypeAlias = Callable[[Array, Array, Array, int, float], Result]
+"""`run(y, noise, spacing, max_iter, tol)` passes messages until every signal has stopped."""
 
 
-def on_numpy(model: Model, points: int) -> Sweep:
+def runner(model: Model, device: str, xp: Backend, points: int) -> Run:
+    if device == "cpu" and (kernel := _ON_CPU.on_cpu()):
+        return _on_cpu(model, kernel, points)
+    sweep = _on_numpy(model, points) if xp is np else _on_cuda(model, xp, points)
+
+    def run(y: Array, noise: Array, spacing: Array, max_iter: int, tol: float) -> Result:
+        start = grid.first_messages(model, xp, y, noise, spacing, points)
+        return iterate(model, sweep, start, max_iter, tol, grid.RESOLUTION)
+
+    return run
+
+
+def useful_cores(model: Model, points: int) -> int:
+    """How many one signal can keep busy."""
+    return max(1, len(model.graph.value) * points // _POINTS_PER_CORE)
+
+
+def _on_cpu(model: Model, kernel: Compiled, points: int) -> Run:
+    graph = model.graph
+    (m, n), edges = graph.shape, len(graph.value)
+    kernel = kernel.bind(
+        variable=graph.variable,
+        check_starts=graph.check_starts,
+        by_variable=graph.by_variable,
+        variable_starts=graph.variable_starts,
+        m=m,
+        most_degree=np.diff(graph.check_starts).max(),
+        points=points,
+        step=model.step,
+        resolution=grid.RESOLUTION,
+    )
+
+    def run(y: Array, noise: Array, spacing: Array, max_iter: int, tol: float) -> Result:
+        entries, laws, offsets = grid.discretised(model, np, y, noise, spacing, points)
+        messages = np.empty((n + edges + 1, points), np.float32)  # one to spare, for aligning them
+        arrays = {"spacing": spacing, "entries": entries, "laws": laws, "offsets": offsets}
+        threads = useful_cores(model, points)
+        return iterate_on_cpu(model, kernel, threads, len(y), max_iter, tol, messages=messages, **arrays)
+
+    return run
+
+
+def _on_numpy(model: Model, points: int) -> Sweep:
     graph, step = model.graph, model.step
     checks = list(_slabs(graph.check_starts, np.arange(len(graph.value)), SLAB // points))
     variables = list(_slabs(graph.variable_starts, graph.by_variable, 2 * SLAB // points))
@@ -40,6 +90,7 @@ def on_numpy(model: Model, points: int) -> Sweep:
         likelihood: Array,
     ) -> None:
         for nodes, edges in checks:
+            stop_if_cancelled()
             if edges.size == 0:
                 continue
             old = likelihood.take(edges, axis=1)
@@ -136,7 +187,7 @@ def _product(messages: Array) -> Array:
     return np.exp(np.maximum(total, grid.LEAST_LOG, out=total), out=total)
 
 
-def on_cuda(model: Model, xp: Backend, points: int) -> Sweep:
+def _on_cuda(model: Model, xp: Backend, points: int) -> Sweep:
     graph, step = model.graph, model.step
     (m, n), edges = graph.shape, len(graph.value)
     variable, check_starts, by_variable, variable_starts = map(

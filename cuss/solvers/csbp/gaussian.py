@@ -1,4 +1,4 @@
-"""Messages that are a mean and a variance, in float64. `kernels/csbp_gaussian.cu` is the twin.
+"""Messages that are a mean and a variance, in float64. `kernels/csbp_gaussian.cuh` is the twin.
 
     check      V = noise + Σ a² var      w = y − Σ a mean      it sends precision a² / V and shift a w / V
     variable   v = 1 / Σ precision       r = v Σ shift         it sends denoise(r, v), damped
@@ -6,12 +6,17 @@
 Each sum leaves out the edge that the message goes along. Arrays are `(signals, edges)`.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
-from cuss.device import Array, Backend, Kernel
+from cuss.device import Array, Backend, Compiled, Kernel
 from cuss.priors.mixture import Mixture, Posterior, log
-from cuss.solvers.csbp.loop import Beliefs, Sweep
+from cuss.solvers.csbp.loop import Beliefs, Sweep, iterate, iterate_on_cpu
 from cuss.solvers.csbp.model import Model
+from cuss.solvers.result import Result
+from cuss.solvers.tanner import Tanner
 
 RESOLUTION = 1e-14
 
@@ -19,20 +24,92 @@ _CHECKS = Kernel("csbp_gaussian", "csbp_gaussian_checks")
 _VARIABLES = Kernel("csbp_gaussian", "csbp_gaussian_variables")
 _THREADS = 128
 _LANES_PER_CHECK = 4
+_ON_CPU = Kernel("csbp_gaussian", "csbp_gaussian")
+_EDGES_PER_CORE = 1 << 12
+_BUNDLE = 8
 _SLAB = 1 << 14
 _MARGIN = 1 + 1e-14  # keeps a sum less one of its terms above the sum's rounding error
 _LEAST_PRECISION = 1e-8
 
+Run: TypeAlias = Callable[[Array, Array, Array, Array, int, float], Result]
+"""`run(y, noise, x, variance, max_iter, tol)`: every variable starts by sending its `x` and `variance`."""
 
-def first_messages(
-    model: Model, xp: Backend, y: Array, noise: Array, x: Array, variance: Array
-) -> list[Array]:
-    """What a sweep takes, when every variable starts by sending `x` and `variance`."""
+
+def runner(model: Model, device: str, xp: Backend) -> Run:
+    if device == "cpu" and (kernel := _ON_CPU[len(model.variances)].on_cpu()):
+        return _on_cpu(model, kernel)
+    sweep = _on_numpy(model) if xp is np else _on_cuda(model, xp)
     variable = xp.asarray(model.graph.variable)
-    return [y, noise, *(xp.ascontiguousarray(xp.take(a, variable, axis=1)) for a in (x, variance))]
+
+    def run(y: Array, noise: Array, x: Array, variance: Array, max_iter: int, tol: float) -> Result:
+        sent = (xp.ascontiguousarray(xp.take(a, variable, axis=1)) for a in (x, variance))
+        return iterate(model, sweep, [y, noise, *sent], max_iter, tol, RESOLUTION)
+
+    return run
 
 
-def on_numpy(model: Model) -> Sweep:
+def useful_cores(model: Model) -> int:
+    """How many one signal can keep busy, as a power of two. Each has sums of its own for every check."""
+    graph = model.graph
+    most = max(1, len(graph.value) // max(_EDGES_PER_CORE, graph.shape[0]))
+    return 2 ** (most.bit_length() - 1)
+
+
+class Bundles(NamedTuple):
+    """The variables in order of degree, eight abreast. Row `i` of a bundle has each member's `i`-th edge."""
+
+    members: np.ndarray
+    """`(bundles, 8)`. The last bundle is filled up with variable 0."""
+    bundle_starts: np.ndarray
+    """`(bundles + 1,)`: each one's first row."""
+    row_value: np.ndarray
+    """`(rows, 8)`: the matrix entry, or 0 where a member has no more edges."""
+    row_check: np.ndarray
+
+    @classmethod
+    def of(cls, graph: Tanner) -> "Bundles":
+        degrees = np.diff(graph.variable_starts)
+        order = np.argsort(-degrees, kind="stable")
+        starts = np.append(0, np.cumsum(degrees[order[::_BUNDLE]]))
+        rank = np.arange(len(order))
+        first_slot, slot = np.empty_like(order), np.empty(len(graph.value), np.int64)
+        first_slot[order] = starts[rank // _BUNDLE] * _BUNDLE + rank % _BUNDLE
+        steps = np.arange(len(slot)) - np.repeat(graph.variable_starts[:-1], degrees)
+        slot[graph.by_variable] = np.repeat(first_slot, degrees) + _BUNDLE * steps
+        value, check = np.zeros((starts[-1], _BUNDLE)), np.zeros((starts[-1], _BUNDLE), np.int32)
+        value.reshape(-1)[slot], check.reshape(-1)[slot] = graph.value, graph.check
+        members = np.zeros((len(starts) - 1, _BUNDLE), np.int32)
+        members.reshape(-1)[: len(order)] = order
+        return cls(members, starts.astype(np.int32), value, check)
+
+
+def _on_cpu(model: Model, kernel: Compiled) -> Run:
+    m, bundles, parts = model.graph.shape[0], Bundles.of(model.graph), useful_cores(model)
+    kernel = kernel.bind(
+        law=_law(model),
+        m=m,
+        parts=parts,
+        most_degree=bundles.bundle_starts[1],
+        step=model.step,
+        resolution=RESOLUTION,
+        **bundles._asdict(),
+    )
+
+    def run(y: Array, noise: Array, x: Array, variance: Array, max_iter: int, tol: float) -> Result:
+        messages = np.empty((len(bundles.row_value) + 1, 2, _BUNDLE))  # one to spare, for aligning them
+        arrays = {"y": y, "noise": noise, "first_x": x, "first_variance": variance}
+        arrays |= {"messages": messages, "sums": np.empty((1 + parts, m, 2))}
+        return iterate_on_cpu(model, kernel, parts, len(y), max_iter, tol, **arrays)
+
+    return run
+
+
+def _law(model: Model) -> np.ndarray:
+    """For the kernels: the log shares of the components, then their variances."""
+    return np.concatenate([[0], log(model.shares), model.variances])
+
+
+def _on_numpy(model: Model) -> Sweep:
     from scipy import sparse
 
     graph, step = model.graph, model.step
@@ -78,18 +155,11 @@ def on_numpy(model: Model) -> Sweep:
     return sweep
 
 
-def on_cuda(model: Model, xp: Backend) -> Sweep:
+def _on_cuda(model: Model, xp: Backend) -> Sweep:
     graph, step = model.graph, model.step
     (m, n), edges = graph.shape, len(graph.value)
     value, check_starts, by_variable, variable_starts, law = map(
-        xp.asarray,
-        (
-            graph.value,
-            graph.check_starts,
-            graph.by_variable,
-            graph.variable_starts,
-            np.concatenate([[0], log(model.shares), model.variances]),
-        ),
+        xp.asarray, (graph.value, graph.check_starts, graph.by_variable, graph.variable_starts, _law(model))
     )
 
     def sweep(b: Beliefs, y: Array, noise: Array, mean: Array, var: Array) -> None:

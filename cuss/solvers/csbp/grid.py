@@ -27,7 +27,7 @@ _FEW_EDGES = 2048
 
 def choose_points(model: Model) -> int:
     """Enough to resolve the narrowest component, up to 512. A small graph can afford more."""
-    width = 2 * _DEVIATIONS * math.sqrt(max(1, _check_power(model).max()))
+    width = 2 * _DEVIATIONS * math.sqrt(max(1, model.check_power.max()))
     spacing = 1.25 * math.sqrt(model.variances[0])
     if not only_signs(model.graph.value):
         spacing /= 2  # interpolation blurs as well
@@ -45,22 +45,19 @@ def positions(points: int) -> np.ndarray:
 
 def choose_spacing(model: Model, xp: Backend, y: Array, noise: Array, points: int) -> Array:
     """`(signals,)`: half the circle holds an entry, a check's likely sums, and the largest measurement."""
-    spread = (xp.asarray(_check_power(model)) + noise) / xp.maximum(noise, 1)
+    spread = (xp.asarray(model.check_power) + noise) / xp.maximum(noise, 1)
     reach = xp.maximum(_DEVIATIONS * xp.sqrt(spread), 1.15 * abs(y) / xp.sqrt(xp.maximum(noise, 1)))
     return xp.maximum(reach.max(axis=1), _DEVIATIONS) * (2 / points)
 
 
-def first_messages(
+def discretised(
     model: Model, xp: Backend, y: Array, noise: Array, spacing: Array, points: int
-) -> list[Array]:
-    """What a sweep takes. All but the spacing is in single precision.
+) -> tuple[Array, Array, Array]:
+    """The problem on each signal's grid, in single precision.
 
-    spacing      (signals,)
-    entries      (signals, edges)            the matrix; a very noisy check is measured in its noise instead
-    laws         (signals, 2, points)        the inactive and the active law
-    offsets      (signals, m, frequencies)   the transform of the density of noise − y, over `points`
-    belief       (signals, n, points)
-    likelihood   (signals, edges, points)    the messages from checks to variables
+    entries      (signals, edges)        the matrix; a very noisy check is measured in its noise instead
+    laws         (signals, 2, points)    the inactive and the active law
+    offsets      (signals, m, points)    the density of noise − y
     """
     k = xp.asarray(positions(points))
     stretch = xp.sqrt(xp.maximum(noise, 1))
@@ -69,7 +66,7 @@ def first_messages(
     distance = k + (y / unit).astype(np.float32)[..., None]
     distance -= points * xp.rint(distance / points)
     deviation = xp.maximum(xp.sqrt(noise) / unit, BLUR).astype(np.float32)
-    offsets = xp.fft.rfft(_bell(xp, distance / deviation[..., None]), norm="forward")
+    offsets = _bell(xp, distance / deviation[..., None])
 
     deviations = xp.asarray(np.sqrt(model.variances)) / spacing[:, None]
     bells = _bell(xp, k / xp.maximum(deviations, 1e-3)[..., None])
@@ -77,11 +74,25 @@ def first_messages(
     laws[:, 0] *= laws[:, 0] > _TAIL
     laws[:, 1] += _TAIL
     laws[..., points // 2] = 0  # the one point that has no mirror image
-    laws = laws.astype(np.float32)
+    entries, laws, offsets = (xp.ascontiguousarray(a, np.float32) for a in (entries, laws, offsets))
+    return entries, laws, offsets
+
+
+def first_messages(
+    model: Model, xp: Backend, y: Array, noise: Array, spacing: Array, points: int
+) -> list[Array]:
+    """What a sweep takes: the spacing, `entries`, `laws`, and these.
+
+    offsets      (signals, m, frequencies)   now transformed, over `points`
+    belief       (signals, n, points)
+    likelihood   (signals, edges, points)    the messages from checks to variables
+    """
+    entries, laws, offsets = discretised(model, xp, y, noise, spacing, points)
+    offsets = xp.fft.rfft(offsets, norm="forward").astype(np.complex64)
     rate = xp.asarray(np.exp(-np.logaddexp(0, -model.odds)), np.float32)[:, None]
     belief = (1 - rate) * laws[:, :1] + rate * laws[:, 1:]
     likelihood = xp.full((*entries.shape, points), 1 / points, np.float32)
-    arrays = spacing, entries.astype(np.float32), laws, offsets.astype(np.complex64), belief, likelihood
+    arrays = spacing, entries, laws, offsets, belief, likelihood
     return [xp.ascontiguousarray(array) for array in arrays]
 
 
@@ -89,8 +100,3 @@ def _bell(xp: Backend, z: Array) -> Array:
     density = xp.exp(xp.maximum(-0.5 * z * z, LEAST_LOG))
     density /= density.sum(axis=-1, keepdims=True)
     return density
-
-
-def _check_power(model: Model) -> np.ndarray:
-    graph = model.graph
-    return np.bincount(graph.check, graph.value**2 * model.power[graph.variable], graph.shape[0])

@@ -1,11 +1,12 @@
 """The iteration around either kind of message: groups, the stopping rule, and dropping finished signals."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cuss.device import Array, Kernel, namespace
+from cuss.device import Array, Compiled, Kernel, namespace
+from cuss.device.threads import stop_if_cancelled
 from cuss.solvers.csbp.model import Model
 from cuss.solvers.result import RUNNING, Result, Status
 
@@ -52,6 +53,7 @@ def iterate(
     tol *= model.step
     iteration = 0
     while len(rows):
+        stop_if_cancelled()
         iteration += 1
         sweep(beliefs, *messages)
         review(beliefs, tol, resolution, max_iter)
@@ -66,6 +68,31 @@ def iterate(
             rows, beliefs = rows[going], Beliefs._make(array[going] for array in beliefs)
             messages[:] = [array[going] for array in messages]
     return Result(**results)
+
+
+def iterate_on_cpu(
+    model: Model, kernel: Compiled, threads: int, signals: int, max_iter: int, tol: float, **arguments: Any
+) -> Result:
+    """`iterate` inside a kernel, whose threads share one signal at a time. See `kernels/cpu/csbp_loop.h`."""
+    prior, n = model.prior, model.graph.shape[1]
+    x, variance, activity = (np.empty((signals, n)) for _ in range(3))
+    status, iterations = np.empty(signals, np.int8), np.zeros(signals, np.int32)
+    out = {"x": x, "variance": variance, "activity": activity, "status": status, "iterations": iterations}
+    kernel(
+        threads,
+        prior_odds=model.odds,
+        group_law=np.append(prior.log_weights, prior.group_log_odds) if prior.p_group < 1 else None,
+        group_size=prior.group_size,
+        odds=np.empty(n),
+        evidence=np.empty(n),
+        signals=signals,
+        n=n,
+        tol=tol * model.step,
+        max_iter=max_iter,
+        **out,
+        **arguments,
+    )
+    return Result(**out)
 
 
 def _review(b: Beliefs, tol: float, resolution: float, max_iter: int) -> None:

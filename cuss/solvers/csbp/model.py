@@ -6,6 +6,7 @@ their odds of being active differ.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,8 +34,7 @@ class Model:
     """As the user gave it."""
 
     @classmethod
-    def of(cls, H: Array, prior: Mixture) -> "Model":
-        graph = Tanner.of(H, np.dtype(np.float64))
+    def of(cls, graph: Tanner, prior: Mixture) -> "Model":
         m, n = graph.shape
         spreads = prior.variances[..., 0]
         x_unit = np.sqrt(np.broadcast_to(spreads[-1], n))
@@ -49,7 +49,7 @@ class Model:
         shares = np.exp(active - active.max())
         return cls(graph, x_unit, y_unit, variances, shares / shares.sum(), prior)
 
-    @property
+    @cached_property
     def odds(self) -> np.ndarray:
         """`(n,)`: the log odds that an entry is active, before any measurement."""
         weights = self.prior.log_weights[..., 0]
@@ -59,15 +59,21 @@ class Model:
             odds = active - np.log1p(-np.exp(active))
         else:
             odds = active - weights[0]
-        return np.broadcast_to(np.clip(odds, LOG_ZERO, CERTAIN), self.graph.shape[1])
+        return np.full(self.graph.shape[1], np.clip(odds, LOG_ZERO, CERTAIN))
 
-    @property
+    @cached_property
     def power(self) -> np.ndarray:
         """`(n,)`: the prior variance of each entry."""
         rate = sigmoid(self.odds)
         return (1 - rate) * self.variances[0] + rate * (self.shares @ self.variances[1:])
 
-    @property
+    @cached_property
+    def check_power(self) -> np.ndarray:
+        """`(m,)`: the prior variance of each check's sum."""
+        graph = self.graph
+        return np.bincount(graph.check, graph.value**2 * self.power[graph.variable], graph.shape[0])
+
+    @cached_property
     def step(self) -> float:
         """The weight of a new message against the old one.
 
@@ -77,7 +83,8 @@ class Model:
         graph = self.graph
         m, n = graph.shape
         sums = np.bincount(graph.check, graph.value, m)
-        gain = (sums @ sums) / (graph.value @ graph.value or 1) * min(1, m / n)
+        # Not by BLAS, whose threads would go on spinning on the cores that the kernels need.
+        gain = (sums**2).sum() / ((graph.value**2).sum() or 1) * min(1, m / n)
         return min(0.8, 1.4 / (1 + float(gain)))
 
     def matrix(self) -> Array:

@@ -1,21 +1,28 @@
 """`cuss.csbp`: checks the arguments, takes the units out, and passes one kind of message or the other."""
 
+import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from cuss.device import Array, Backend, checks, free_bytes, to_backend
+from cuss.device.threads import cores
 from cuss.matrices.operator import apply
+from cuss.priors.mixture import Mixture
 from cuss.priors.models import Prior, check_prior
 from cuss.solvers.csbp import density, gaussian, grid
-from cuss.solvers.csbp.loop import iterate
 from cuss.solvers.csbp.model import Model
-from cuss.solvers.problem import Problem, Progress
+from cuss.solvers.problem import HOST_BYTES, Problem, Progress
 from cuss.solvers.result import Result, Status
+from cuss.solvers.tanner import Tanner
 
 _FIELDS = ("x", "variance", "activity", "status", "iterations")
 _REFINING_ITERATIONS = 1000
+_TEAM_EFFICIENCY = 0.8
+"""The speed of a core that shares a signal with others, against one that has its own."""
 
 
 def csbp(
@@ -37,7 +44,7 @@ def csbp(
     less than the grid's spacing, Gaussian messages take it from there to the precision of the data.
 
     Args:
-        H: `(m, n)`, real. Time and memory grow with its non-zero entries.
+        H: `(m, n)`, real, and perhaps prepared. Time and memory grow with its non-zero entries.
         y: `(..., m)`, real.
         prior: The law of `x`.
         noise_var: The variance of the noise, once or per signal.
@@ -47,7 +54,7 @@ def csbp(
         tol: A signal stops when an undamped iteration would move its means and deviations by less than `tol`
             times its predicted error, `sqrt(Σ variance)`, or by no more than rounding.
         points: The size of the grid, a power of two. By default it is chosen from `H` and the prior.
-        device: "auto", "cuda" or "cpu". The default is `CUSS_DEVICE`, or else "auto".
+        device: "auto", "cuda", "cpu" or "numpy". The default is `CUSS_DEVICE`, or else "auto".
         progress: Called with the number of signals that have just been finished.
 
     Returns:
@@ -66,16 +73,15 @@ def csbp(
     noise = problem.per_signal("noise_var", noise_var)
     max_iter, tol = checks.stopping(max_iter, tol)
 
-    xp, model = problem.xp, Model.of(problem.A, law)
-    points = 0 if messages == "gaussian" else int(points or grid.choose_points(model))
-    held = _bytes_per_signal(model, xp, points)
-    decoder = _Decoder(model, xp, points, max_iter, tol)
-    x_unit, y_unit = xp.asarray(model.x_unit), xp.asarray(model.y_unit)
+    decoder = _prepared(problem, law, 0 if messages == "gaussian" else points)
+    xp, x_unit, y_unit = problem.xp, decoder.x_unit, decoder.y_unit
+    held = _bytes_per_signal(decoder.model, xp, decoder.points)
     rounding = max(2 * float(np.finfo(problem.dtype).eps), 1e-12)
 
     def solve(y: Array, rows: slice) -> Result:
         y = y / y_unit
-        result = decoder.decode(y, xp.asarray(noise[rows])[:, None] / y_unit**2 + rounding**2 * (1 + y * y))
+        variance = xp.asarray(noise[rows])[:, None] / y_unit**2 + rounding**2 * (1 + y * y)
+        result = decoder.decode(y, variance, max_iter, tol)
         assert result.variance is not None and result.activity is not None
         return Result(
             x=(result.x * x_unit).astype(problem.dtype),
@@ -85,7 +91,39 @@ def csbp(
             activity=result.activity.astype(problem.dtype),
         )
 
+    if problem.device == "cpu" and decoder.prefers_teams(len(problem.y), held):
+        return _one_by_one(problem, solve, held, progress)
     return problem.run(solve, held, progress)
+
+
+def _prepared(problem: Problem, law: Mixture, points: int | None) -> "_Decoder":
+    def build() -> _Decoder:
+        model = Model.of(problem.once("csbp graph", lambda: Tanner.of(problem.A, np.dtype(np.float64))), law)
+        return _Decoder(
+            model, problem.device, problem.xp, grid.choose_points(model) if points is None else int(points)
+        )
+
+    arrays = [(array.shape, array.tobytes()) for array in (law.log_weights, law.variances)]
+    return problem.once("csbp", build, (*arrays, law.group_size, law.p_group, points))
+
+
+def _one_by_one(
+    problem: Problem, solve: Callable[[Array, slice], Result], held: int, progress: Progress | None
+) -> Result:
+    """`problem.run` on this thread alone, which leaves the cores to the kernels."""
+    count, n = len(problem.y), problem.A.shape[1]
+    x, variance, activity = (np.empty((count, n), problem.dtype) for _ in range(3))
+
+    def fill(y: Array, rows: slice, out: Result) -> None:
+        with np.errstate(all="ignore"):
+            piece = solve(y, rows)
+        for name in _FIELDS:
+            getattr(out, name)[...] = getattr(piece, name)
+        if progress:
+            progress(len(y))
+
+    out = Result(x, np.empty(count, np.int8), np.empty(count, np.int32), variance, activity)
+    return problem.fill(out, fill, held)
 
 
 def _bytes_per_signal(model: Model, xp: Backend, points: int) -> int:
@@ -114,54 +152,65 @@ class _Decoder:
     """Solves the problem without units. `y` and `noise` are `(signals, m)`, and no points mean Gaussians."""
 
     model: Model
+    device: str
     xp: Backend
     points: int
-    max_iter: int
-    tol: float
 
     def __post_init__(self) -> None:
-        model, xp, points = self.model, self.xp, self.points
+        model, xp = self.model, self.xp
         matrix = model.matrix()
         self.matrix, self.squares = to_backend(matrix, xp), to_backend(matrix.power(2), xp)
-        self.gaussian_sweep = gaussian.on_numpy(model) if xp is np else gaussian.on_cuda(model, xp)
-        if points:
-            self.density_sweep = (
-                density.on_numpy(model, points) if xp is np else density.on_cuda(model, xp, points)
-            )
+        self.x_unit, self.y_unit = xp.asarray(model.x_unit), xp.asarray(model.y_unit)
 
-    def decode(self, y: Array, noise: Array) -> Result:
+    # These may compile a kernel, so they wait until they are needed.
+    @cached_property
+    def pass_densities(self) -> density.Run:
+        return density.runner(self.model, self.device, self.xp, self.points)
+
+    @cached_property
+    def pass_gaussians(self) -> gaussian.Run:
+        return gaussian.runner(self.model, self.device, self.xp)
+
+    def prefers_teams(self, count: int, held: int) -> bool:
+        """Whether so many signals are done sooner if the cores share each, than if each has its own."""
+        model, points = self.model, self.points
+        useful = density.useful_cores(model, points) if points else gaussian.useful_cores(model)
+        abreast = max(1, min(cores(), HOST_BYTES // held))
+        return count / (_TEAM_EFFICIENCY * min(useful, cores())) < math.ceil(count / abreast)
+
+    def decode(self, y: Array, noise: Array, max_iter: int, tol: float) -> Result:
         xp, (count, n) = self.xp, (len(y), self.model.graph.shape[1])
         if count == 0:
             nothing = xp.zeros((0, n))
             return Result(nothing, xp.zeros(0, np.int8), xp.zeros(0, np.int32), nothing, nothing)
-        # NumPy takes as many signals at a time as stay in the cache.
+        # The host takes as many signals at a time as stay in the cache.
         size = (len(self.model.graph.value) + n) * max(self.points, 8)
         width = max(1, 4 * density.SLAB // size) if xp is np else count
         method = self._by_densities if self.points else self._by_gaussians
-        parts = [method(y[i : i + width], noise[i : i + width]) for i in range(0, count, width)]
+        parts = [
+            method(y[i : i + width], noise[i : i + width], max_iter, tol) for i in range(0, count, width)
+        ]
         return Result(**{name: xp.concatenate([getattr(part, name) for part in parts]) for name in _FIELDS})
 
-    def _by_gaussians(self, y: Array, noise: Array) -> Result:
+    def _by_gaussians(self, y: Array, noise: Array, max_iter: int, tol: float) -> Result:
         variance = self.xp.tile(self.xp.asarray(self.model.power), (len(y), 1))
-        return self._gaussians_from(y, noise, 0 * variance, variance, self.max_iter)
+        return self._gaussians_from(y, noise, 0 * variance, variance, max_iter, tol)
 
-    def _gaussians_from(self, y: Array, noise: Array, x: Array, variance: Array, max_iter: int) -> Result:
-        start = gaussian.first_messages(self.model, self.xp, y, noise, x, variance)
-        result = iterate(self.model, self.gaussian_sweep, start, max_iter, self.tol, gaussian.RESOLUTION)
-        return self._judged(result, y, noise, slack=100)
+    def _gaussians_from(
+        self, y: Array, noise: Array, x: Array, variance: Array, max_iter: int, tol: float
+    ) -> Result:
+        return self._judged(self.pass_gaussians(y, noise, x, variance, max_iter, tol), y, noise, slack=100)
 
-    def _by_densities(self, y: Array, noise: Array) -> Result:
-        model, xp = self.model, self.xp
-        spacing = grid.choose_spacing(model, xp, y, noise, self.points)
-        start = grid.first_messages(model, xp, y, noise, spacing, self.points)
-        result = iterate(model, self.density_sweep, start, self.max_iter, self.tol, grid.RESOLUTION)
+    def _by_densities(self, y: Array, noise: Array, max_iter: int, tol: float) -> Result:
+        spacing = grid.choose_spacing(self.model, self.xp, y, noise, self.points)
+        result = self.pass_densities(y, noise, spacing, max_iter, tol)
         cell = spacing[:, None] ** 2
         # At a fixed point of densities, even unsure means satisfy each check up to its noise.
-        result = self._judged(result, y, noise + cell, slack=0.25 + 100 * self.tol**2)
-        self._refine(result, y, noise, cell)
+        result = self._judged(result, y, noise + cell, slack=0.25 + 100 * tol**2)
+        self._refine(result, y, noise, cell, tol)
         return result
 
-    def _refine(self, result: Result, y: Array, noise: Array, cell: Array) -> None:
+    def _refine(self, result: Result, y: Array, noise: Array, cell: Array, tol: float) -> None:
         """Where the grid is what limits a signal, go on with Gaussians. `cell` is the squared spacing.
 
         Their answer is kept only if it converges, explains `y`, and stays within a spacing of the densities'.
@@ -173,7 +222,7 @@ class _Decoder:
         if len(rows) == 0:
             return
         x, variance = result.x[rows], result.variance[rows] + cell[rows] / 12
-        fine = self._gaussians_from(y[rows], noise[rows], x, variance, _REFINING_ITERATIONS)
+        fine = self._gaussians_from(y[rows], noise[rows], x, variance, _REFINING_ITERATIONS, tol)
         kept = xp.flatnonzero(fine.converged & (((fine.x - x) ** 2).mean(axis=1) < cell[rows, 0]))
         for name in ("x", "variance", "activity", "status"):
             getattr(result, name)[rows[kept]] = getattr(fine, name)[kept]
