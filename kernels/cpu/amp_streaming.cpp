@@ -60,8 +60,8 @@ __cpu__ void amp_streaming(Worker& worker, bool adjoint, int iteration, const T*
 }
 
 template <class T, int K>
-__cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* scratch, T* fits, const T* measured,
-                          Real<T>* table, int signals, T* s, T* estimate, T* damped, bool* blown_up,
+__cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* scratch, T* fits, int* stopped,
+                          const T* measured, Real<T>* table, int signals, T* s, T* estimate, T* damped, bool* blown_up,
                           Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
                           const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements,
                           int columns, int group_size, Real<T> group_log_odds, Real<T> least_squares_gain,
@@ -74,11 +74,9 @@ __cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* 
                           status, iterations};
   const OnePass<T> pass(matrix, rows, n, shares, signals, scratch);
   RowStep<R>* steps = worker.scratch<RowStep<R>>(signals);
-  int* live = worker.scratch<int>(signals);
-  for (int signal = worker.rank; signal < signals; signal += worker.size) pass.set_input(signal, estimate + (long long)signal * n);
 
-  for (int iteration = 1; worker.sync(); iteration++) {
-    int count = 0;
+  auto take_rows = [&](int iteration, int share) {
+    int live[OnePass<T>::MOST_SIGNALS], count = 0;
     for (int signal = 0; signal < signals; signal++) {
       if (status[signal] != RUNNING) continue;
       State<R, K> state{};
@@ -86,27 +84,28 @@ __cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* 
       steps[signal] = RowStep<R>(batch.model, state, iteration == 1);
       live[count++] = signal;
     }
-    if (count == 0) return;
-
     // The new s is stored, and the sums over rows are taken, once all rows are in.
-    auto new_s = [&](int signal, int i, T fit) {
+    pass.run(share, live, count, [&](int signal, int i, T fit) {
       const long long at = (long long)signal * rows + i;
       fits[at] = fit;
       return steps[signal].damped(steps[signal].undamped(gains[i], measured[at] - fit, s[at]), s[at]);
-    };
-    // A worker keeps its rows, and turns round after each pass to begin with those that are still cached.
-    const int first = shares * worker.rank / worker.size, end = shares * (worker.rank + 1) / worker.size;
-    for (int k = 0; k < end - first; k++) {
-      if (!pass.run(worker, iteration % 2 ? first + k : end - 1 - k, live, count, new_s)) return;
+    });
+  };
+  auto take_entries = [&](int iteration, int signal) {
+    if (status[signal] != RUNNING) return;
+    T* x = estimate + (long long)signal * n;
+    if (iteration > 0) {
+      batch.update(signal, false, iteration, fits);
+      pass.get_output(signal, x);
+      batch.update(signal, true, iteration, estimate);
     }
-    if (!worker.sync()) return;
-
-    for (int k = worker.rank; k < count; k += worker.size) {
-      T* x = estimate + (long long)live[k] * n;
-      batch.update(live[k], false, iteration, fits);
-      pass.get_output(live[k], x);
-      batch.update(live[k], true, iteration, estimate);
-      pass.set_input(live[k], x);
-    }
+    pass.set_input(signal, x);
+    if (status[signal] != RUNNING) __atomic_fetch_add(stopped, 1, __ATOMIC_RELAXED);
+  };
+  for (int iteration = 0; worker.together(signals, [&](int signal) { take_entries(iteration, signal); });) {
+    if (__atomic_load_n(stopped, __ATOMIC_RELAXED) == signals) return;
+    iteration++;
+    // Passes run back and forth, to begin with the rows that are still cached.
+    if (!worker.together(shares, [&](int k) { take_rows(iteration, iteration % 2 ? k : shares - 1 - k); })) return;
   }
 }

@@ -43,7 +43,7 @@ class OnePass {
 
   // One share of the rows, for the `count` signals in `live`. f(signal, row, its entry of B x) returns a T.
   template <class Function>
-  bool run(Worker& worker, int share, const int* live, int count, Function f) const {
+  void run(int share, const int* live, int count, Function f) const {
     const int width = count * PARTS;
     const int block = count > 1 ? MOST_BLOCK : SIDE * length * sizeof(R) > FIRST_CACHE_BYTES ? LONE_BLOCK : SIDE;
     const int begin = (long long)rows * share / shares, end = (long long)rows * (share + 1) / shares;
@@ -72,7 +72,6 @@ class OnePass {
       }
       backward(width, top, height, values[0], sum);
     }
-    return worker.going();
   }
 
   // Bᴴ f, once all shares have run.

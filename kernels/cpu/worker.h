@@ -5,7 +5,6 @@
 // If that raises, as it does on Ctrl-C, all workers stop and the exception reaches the caller.
 
 #include <pthread.h>
-#include <sched.h>
 #include <time.h>
 
 #include "cpu/scalar.h"
@@ -71,7 +70,7 @@ class Launch {
   // Atomic. The counters have cache lines to themselves, since every worker reads `stopped` often.
   alignas(128) bool stopped = false;
   alignas(128) long long queue = 0, finished = 0;
-  alignas(128) long long arrivals = 0;
+  alignas(128) long long arrivals = 0, claimed = 0, completed = 0;
 
   static long long now(clockid_t clock = CLOCK_MONOTONIC) {
     timespec time;
@@ -155,12 +154,23 @@ class Worker {
   // Waits for all workers. If it returns false they may not have arrived, and the kernel must return.
   bool sync() {
     __atomic_fetch_add(&launch.arrivals, 1, __ATOMIC_ACQ_REL);
-    expected += size;
-    while (going()) {
-      if (__atomic_load_n(&launch.arrivals, __ATOMIC_ACQUIRE) >= expected) return true;
-      sched_yield();
+    return await(launch.arrivals, expected += size);
+  }
+
+  // Calls task(i) for 0 ≤ i < count on whichever workers are at hand, and waits for all those calls. It returns
+  // as `sync` does. A worker that lost its core holds up nobody and skips ahead later, so all must ask for the
+  // same counts, and outside a task they may read only what no task writes.
+  template <class Task>
+  bool together(int count, Task task) {
+    const long long first = tasks;
+    tasks += count;
+    for (long long next = __atomic_load_n(&launch.claimed, __ATOMIC_RELAXED); next < tasks;) {
+      if (!__atomic_compare_exchange_n(&launch.claimed, &next, next + 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) continue;
+      task(int(next++ - first));
+      __atomic_fetch_add(&launch.completed, 1, __ATOMIC_RELEASE);
+      if (!going()) return false;
     }
-    return false;
+    return await(launch.completed, tasks);
   }
 
   // Zeros that last until the kernel returns. Without the memory for them, it ends with a MemoryError.
@@ -178,7 +188,17 @@ class Worker {
  private:
   Launch& launch;
   void* blocks = nullptr;  // each begins with the address of the one before
-  long long expected = 0;
+  long long expected = 0, tasks = 0;
+
+  // A long wait sleeps. Yielding would lose a whole time slice to any other busy process.
+  bool await(const long long& counter, long long goal) {
+    const timespec nap{0, 20'000};
+    for (const long long patience = Launch::now() + 100'000; going();) {
+      if (__atomic_load_n(&counter, __ATOMIC_ACQUIRE) >= goal) return true;
+      if (Launch::now() > patience) nanosleep(&nap, nullptr);
+    }
+    return false;
+  }
 };
 
 inline void Launch::work(int rank) {

@@ -77,14 +77,14 @@ def _choose(problem: Problem, system: Conditioned, model: Model) -> Iteration | 
     rows, n = model.B.shape
     if ep.affordable(rows, n) and system.coherent:
         return ep.choose(problem, system, model)
-    vectors = model.B.dtype.itemsize * (n + 2 * model.measurements) + 64
+    held = model.bytes_per_signal
     if not model.textbook and (blocks := _coupling(problem.A)):
-        return Iteration(coupled.Solver(blocks, model), 6 * vectors)
+        return Iteration(coupled.Solver(blocks, model), held)
     if problem.xp is not np:
-        return Iteration(on_cuda.resident(model) or streaming.on_cuda(problem, system, model), 6 * vectors)
+        return Iteration(on_cuda.resident(model) or streaming.on_cuda(problem, system, model), held)
     if kernel := on_cpu.amp_kernel(problem, model, streaming.is_few(problem)):
         return kernel
-    return streaming.on_cpu(problem, system, model) or Iteration(on_numpy.prepare(model), 2 * vectors)
+    return streaming.on_cpu(problem, system, model) or Iteration(on_numpy.prepare(model), held // 3)
 
 
 def estimate(

@@ -52,6 +52,11 @@ class Model:
     period: int
     """The stopping rule is tested after every so many iterations."""
 
+    @property
+    def bytes_per_signal(self) -> int:
+        """The most that AMP holds for a signal between its products."""
+        return 6 * self.B.dtype.itemsize * (self.B.shape[1] + 2 * self.measurements + 16)
+
     def kernel_arguments(self) -> dict[str, Any]:
         """The arguments from which the kernels build their own `Model`."""
         xp, prior, (rows, n) = namespace(self.gains), self.prior, self.B.shape

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cuss.device import Array, Kernel, namespace, parts_of
+from cuss.device import Array, Compiled, Kernel, namespace, parts_of
 from cuss.matrices.operator import apply
 from cuss.solvers.amp.conditioning import Conditioned
 from cuss.solvers.amp.on_cuda import most_threads
@@ -38,33 +38,34 @@ def on_cuda(problem: Problem, system: Conditioned, model: Model) -> Iterate:
 
 
 def on_cpu(problem: Problem, system: Conditioned, model: Model) -> Iteration | None:
-    (rows, n), template = model.B.shape, (problem.dtype, len(model.prior.variances))
-    dense, size = isinstance(model.B, np.ndarray), problem.dtype.itemsize
+    n, dense = model.B.shape[1], isinstance(model.B, np.ndarray)
     one_pass = dense and is_few(problem) and n >= _LEAST_COLUMNS
-    if not (kernel := problem.compiled((_ONE_PASS if one_pass else _KERNEL)[template])):
+    kernel = problem.compiled((_ONE_PASS if one_pass else _KERNEL)[problem.dtype, len(model.prior.variances)])
+    if not kernel:
         return None
-    kernel, held = kernel.bind(**model.kernel_arguments()), 6 * size * (n + 2 * model.measurements + 16)
-    if not one_pass:
-        iterate = functools.partial(_iterate, system, model, functools.partial(kernel, 1), model.period)
-        least = _SIGNALS_PER_READING if dense else 1
-        return Iteration(iterate, held, range(least, max(4 * least, _CACHED_ENTRIES // n)))
+    kernel, held = kernel.bind(**model.kernel_arguments()), model.bytes_per_signal
+    if one_pass:  # which spreads one piece over the cores by itself
+        return Iteration(_in_one_pass(kernel, model), held, range(_SIGNALS_PER_READING, 1 << 30))
+    iterate = functools.partial(_iterate, system, model, functools.partial(kernel, 1), model.period)
+    least = _SIGNALS_PER_READING if dense else 1
+    return Iteration(iterate, held, range(least, max(4 * least, _CACHED_ENTRIES // n)))
 
+
+def _in_one_pass(kernel: Compiled, model: Model) -> Iterate:
+    rows, n = model.B.shape
     shares = min(_MOST_SHARES, -(-rows // _ROWS_PER_SHARE))
     kernel = kernel.bind(matrix=np.ascontiguousarray(model.B), shares=shares)
     threads = min(shares, 1 + model.B.nbytes // _BYTES_PER_THREAD)
-    padded = parts_of(problem.dtype) ** 2 * n + 2 * _LEAST_COLUMNS
+    parts = parts_of(model.B.dtype)
 
-    def in_one_pass(b: Array, table: Array) -> Result:
+    def iterate(b: Array, table: Array) -> Result:
         out = empty_result(np, len(b), n, b.dtype)
-        scratch = np.empty((shares + 1) * len(b) * padded + _LEAST_COLUMNS, table.dtype)
-        kernel(
-            threads, table=table, signals=len(b), fits=np.empty_like(b), scratch=scratch, **_vectors(b, out)
-        )
+        scratch = np.empty((shares + 1) * len(b) * parts * (parts * n + 64) + 64, table.dtype)
+        own = {"scratch": scratch, "fits": np.empty(b.shape, b.dtype), "stopped": np.zeros(1, np.int32)}
+        kernel(threads, table=table, signals=len(b), **own, **_vectors(b, out))
         return replace(out, noise_var=table[0])
 
-    return Iteration(
-        in_one_pass, held + 2 * (shares + 1) * n * size, range(2 * _SIGNALS_PER_READING, 1 << 30)
-    )
+    return iterate
 
 
 def is_few(problem: Problem) -> bool:
