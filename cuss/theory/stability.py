@@ -1,6 +1,7 @@
 """Variables of degree 2 make evolution linear near success, and slow. Two proofs save the wait."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cuss.theory.evolution import NEGLIGIBLE, Runs
 from cuss.theory.graph import Graph, Table
 
 _MOST_EDGES = 20_000
+_MOST_DENSE_EDGES = 128
 
 
 def stability_limit(graph: Graph, lm2: bool) -> float:
@@ -16,26 +18,32 @@ def stability_limit(graph: Graph, lm2: bool) -> float:
     Small doubts pass only through variables of degree 2, and multiply by r, the spectral radius of those
     paths. They grow if `s r > 1` on the erasure channel, and if `s r + s (1 - s) r² > 1` under LM2.
     """
-    from scipy.sparse import csc_array, identity
-    from scipy.sparse.linalg import splu
-
     edges = np.flatnonzero(_sums(graph.at_variable, np.ones(graph.size)) == 1)
     if not 0 < len(edges) <= _MOST_EDGES:
         return 1.0
     paths = (graph.at_variable.matrix(graph.size)[edges] @ graph.at_check.matrix(graph.size))[:, edges]
-
-    def exceeds_radius(value: float) -> bool:
-        try:
-            factors = splu(csc_array(value * identity(len(edges)) - paths))
-        except RuntimeError:  # singular
-            return False
-        return bool((factors.solve(np.ones(len(edges))) > 0).all())
+    if len(edges) <= _MOST_DENSE_EDGES:
+        paths = paths.toarray()
 
     r, beyond = 1.0, float(paths.sum(axis=1).max()) + 1
     while beyond - r > 1e-10 * r:
         middle = (r + beyond) / 2
-        r, beyond = (r, middle) if exceeds_radius(middle) else (middle, beyond)
+        r, beyond = (r, middle) if _exceeds_radius(middle, paths) else (middle, beyond)
     return 2 / (r * (1 + r + math.sqrt((1 + r) ** 2 - 4))) if lm2 else 1 / r
+
+
+def _exceeds_radius(value: float, paths: Any) -> bool:
+    """Whether `value` is above the spectral radius of a matrix with no negative entry."""
+    ones = np.ones(paths.shape[0])
+    try:
+        if isinstance(paths, np.ndarray):
+            return bool((np.linalg.solve(np.diag(value * ones) - paths, ones) > 0).all())
+        from scipy.sparse import csc_array, identity
+        from scipy.sparse.linalg import splu
+
+        return bool((splu(csc_array(value * identity(len(ones)) - paths)).solve(ones) > 0).all())
+    except (RuntimeError, np.linalg.LinAlgError):  # singular
+        return False
 
 
 def mark_contracting(runs: Runs, lm2: bool) -> None:
