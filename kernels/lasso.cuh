@@ -86,22 +86,29 @@ __device__ T relax(T point, T base, T push, Real<T> relaxation, const T* anchor,
   return anchor ? point + back * (anchor[i] - point) : point;
 }
 
-// Relaxes a group of v and shrinks it into x. A null `pull` leaves v as it is, for a round's first iteration.
+// Relaxes entry j of v and shrinks it into x. A null `pull` leaves v as it is, for a round's first iteration.
+template <class T, class R = Real<T>>
+__device__ T entry_step(T* v, T* x, const T* pull, const T* anchor, int j, R weight, Controls<R> controls,
+                        R relaxation, R back) {
+  T point = v[j];
+  if (pull) v[j] = point = relax(point, x[j], controls.tau * pull[j], relaxation, anchor, j, back);
+  return x[j] = shrink(point, weight * (controls.tau * controls.lam));
+}
+
+// Shrinks a group of x whose entries have taken their step, and have that `energy`.
+template <class T, class R = Real<T>>
+__device__ void group_step(T* x, Group group, R energy, R weight, Controls<R> controls) {
+  const R kept = shrinkage(R(sqrt(energy)), weight * (controls.tau * controls.group_lam));
+  for (int k = 0; k < group.size; ++k) x[group[k]] = kept * x[group[k]];
+}
+
 template <class T, class R = Real<T>>
 __device__ void primal_step(T* v, T* x, const T* pull, const T* anchor, Group group, R weight, Controls<R> controls,
                             R relaxation, R back) {
-  const R threshold = weight * (controls.tau * controls.lam);
   R energy = 0;
-  for (int k = 0; k < group.size; ++k) {
-    const int j = group[k];
-    T point = v[j];
-    if (pull) v[j] = point = relax(point, x[j], controls.tau * pull[j], relaxation, anchor, j, back);
-    x[j] = point = shrink(point, threshold);
-    energy += abs2(point);
-  }
-  if (!group.members) return;
-  const R kept = shrinkage(R(sqrt(energy)), weight * (controls.tau * controls.group_lam));
-  for (int k = 0; k < group.size; ++k) x[group[k]] = kept * x[group[k]];
+  for (int k = 0; k < group.size; ++k)
+    energy += abs2(entry_step(v, x, pull, anchor, group[k], weight, controls, relaxation, back));
+  if (group.members) group_step(x, group, energy, weight, controls);
 }
 
 // Relaxes entry i of q, and returns that of θ. `load` is τ times its bound.
@@ -112,7 +119,7 @@ __device__ T dual_step(T* q, const T* anchor, long long i, T b, T fit, R load, R
   return theta;
 }
 
-// What a team does for a signal between rounds. A member adds up its terms in a `Sum`.
+// What a team does for a signal between rounds. A member adds up its terms in a `Sum`, which may be wider than R.
 template <class T, class Team, class S = Real<T>, class Sum = Real<T>>
 struct Review {
   using R = Real<T>;
@@ -171,8 +178,7 @@ struct Review {
 
   // One member's terms of h(x) and of h(x) − Re(xᴴ Bᴴθ) / t, and t itself.
   struct Duality {
-    Sum penalty, gap;
-    R t;
+    R penalty, gap, t;
   };
 
   __device__ Duality duality() const {
@@ -197,16 +203,17 @@ struct Review {
       excess = max(excess, over);
     }
     const R t = max(R(1), R(sqrt(team.largest(excess)) + lam) / (group_lam + lam));
-    return {penalty, penalty - overlap / t, t};
+    return {R(penalty), R(penalty) - R(overlap) / t, t};
   }
 
   __device__ R lasso_status(Duality terms) const {
+    Sum cost = terms.penalty, shortfall = terms.gap;
     for (int i = team.rank; i < model.m; i += team.size) {
       const T residual = now.b[i] - now.fit[i];
-      terms.penalty += abs2(residual) / 2;
-      terms.gap += abs2(residual - (1 / terms.t) * now.theta[i]) / 2;
+      cost += abs2(residual) / 2;
+      shortfall += abs2(residual - (1 / terms.t) * now.theta[i]) / 2;
     }
-    const R objective = total(terms.penalty), gap = total(terms.gap);
+    const R objective = total(cost), gap = total(shortfall);
     const R verdict = mark(positive_part(gap) <= (rules.tol - rules.rounding) * objective, CONVERGED, R(RUNNING));
     return mark(!isfinite(gap + objective), DIVERGED, verdict);
   }
@@ -279,7 +286,7 @@ struct Review {
     return select(recent < least, least, select(recent > most, most, recent));
   }
 
-  __device__ R total(Sum terms) const { return R(team.sum(terms)); }
+  __device__ R total(Sum terms) const { return team.sum(R(terms)); }
 
   __device__ static R mark(Flag<R> chosen, Status status, R otherwise) { return select(chosen, R(status), otherwise); }
 

@@ -17,20 +17,21 @@ __cpu__ void lasso_primal(Worker& worker, T* v, T* x, const T* pull, const T* v_
   using R = Real<T>;
   for (long long signal = 0, row = 0; signal < count; signal++, row += n) {
     const Controls<R> own = reinterpret_cast<const Controls<R>*>(controls)[signal];
-    int g = 0;
-    for (; !members && g + LANES<T> <= n; g += LANES<T>) {
-      const long long j = row + g;
-      Wide<T> point = load_lanes(v + j), estimate = load_lanes(x + j);
-      const Wide<T> force = load_if_any(pull, j), anchor = load_if_any(v_anchor, j);
-      primal_step<Wide<T>, Pack<R>>(&point, &estimate, pull ? &force : nullptr, v_anchor ? &anchor : nullptr,
-                                    Group(nullptr, nullptr, 0), load_lanes(weight + g),
-                                    {own.lam, own.group_lam, own.tau}, relaxation, back);
-      store_lanes(v + j, point), store_lanes(x + j, estimate);
+    int j = 0;
+    for (; j + LANES<T> <= n; j += LANES<T>) {
+      Wide<T> point = load_lanes(v + row + j), estimate = load_lanes(x + row + j);
+      const Wide<T> force = load_if_any(pull, row + j), anchor = load_if_any(v_anchor, row + j);
+      entry_step<Wide<T>, Pack<R>>(&point, &estimate, pull ? &force : nullptr, v_anchor ? &anchor : nullptr, 0,
+                                   load_lanes(weight + j), {own.lam, own.group_lam, own.tau}, relaxation, back);
+      store_lanes(v + row + j, point), store_lanes(x + row + j, estimate);
     }
-    for (; g < groups; g++) {
+    for (; j < n; j++)
+      entry_step(v + row, x + row, shifted(pull, row), shifted(v_anchor, row), j, weight[j], own, relaxation, back);
+    for (int g = 0; members && g < groups; g++) {
       const Group group(members, starts, g);
-      primal_step(v + row, x + row, shifted(pull, row), shifted(v_anchor, row), group, weight[group[0]], own,
-                  relaxation, back);
+      R energy = 0;
+      for (int k = 0; k < group.size; k++) energy += abs2(x[row + group[k]]);
+      group_step(x + row, group, energy, weight[group[0]], own);
     }
   }
 }

@@ -1,26 +1,10 @@
-// All of the LASSO or of basis pursuit in one launch, for a small dense B and with a signal in each lane.
+// All of the LASSO or of basis pursuit in one launch, for a small or sparse B and with a signal in each lane.
 //
 // A signal comes and goes in the user's units. On entering it is divided by its largest measurement and
 // rotated, and on leaving its estimate is scaled back.
 
-#include "cpu/product.h"
-#include "cpu/team.h"
+#include "cpu/lasso_matrix.h"
 #include "lasso.cuh"
-
-inline double in_double(double a) { return a; }
-
-template <class R>
-Complex<double> in_double(Complex<R> a) { return {a.re, a.im}; }
-
-template <class R>
-R rounded(double a) { return a; }
-
-template <class R>
-Complex<R> rounded(Complex<double> a) { return {R(a.re), R(a.im)}; }
-
-// The reciprocal of a huge number would count as zero.
-inline double divided(double a, double size) { return a / size; }
-inline Complex<double> divided(Complex<double> a, double size) { return {a.re / size, a.im / size}; }
 
 inline double largest_part(double a) { return fabs(a); }
 inline double largest_part(Complex<double> a) { return max(fabs(a.re), fabs(a.im)); }
@@ -36,36 +20,21 @@ double peak(const T* y, int count) {
   return part * sqrt(square);
 }
 
-// The product of one signal with a matrix of `inputs` x `outputs`. It is in double precision, since whitening
-// magnifies rounding errors.
-template <class T>
-class Rotation {
-  using D = decltype(in_double(T()));
+// Kahan's running sum, since the gap is a small difference of two sums over all entries.
+template <class R>
+struct Compensated {
+  Pack<R> sum, lost = 0;
 
- public:
-  Rotation(Worker& worker, const double* matrix, int inputs, int outputs)
-      : inputs(inputs),
-        along(outputs),
-        rows(worker.scratch<Wide<D>>(inputs * along.steps)),
-        sums(worker.scratch<Wide<D>>(along.steps)) {
-    for (int i = 0; i < inputs; i++) along.read(reinterpret_cast<const D*>(matrix) + i * outputs, rows + i * along.steps);
+  Compensated(Pack<R> first) : sum(first) {}
+  Compensated(int first) : sum(first) {}
+  operator Pack<R>() const { return sum; }
+
+  void operator+=(Pack<R> term) {
+    const Pack<R> before = sum;
+    term -= lost;
+    sum += term;
+    lost = (sum - before) - term;
   }
-
-  __attribute__((noinline)) void operator()(const T* y, double size, Wide<T>* out, int lane) const {
-    const int steps = along.steps;
-    for (int step = 0; step < steps; step++) sums[step] = {};
-    for (int i = 0; i < inputs; i++) {
-      const D value = divided(in_double(y[i]), size);
-      for (int step = 0; step < steps; step++) sums[step] = multiply_add(value, rows[i * steps + step], sums[step]);
-    }
-    for (int i = 0; i < along.length; i++)
-      set_lane(out[i], lane, rounded<Real<T>>(lane_of(sums[i / LANES<D>], i % LANES<D>)));
-  }
-
- private:
-  const int inputs;
-  const Along<double> along;
-  Wide<D>*const rows, *const sums;
 };
 
 // When each lane's step changes, in whole numbers, since a float cannot count to every `max_iter`.
@@ -97,26 +66,30 @@ class Calendar {
   long long done[LANES<R>] = {}, due[LANES<R>] = {};
 };
 
-// `y` is (count, y_length), `rotation` (y_length, m) and B (m, n). Complex `rotation` is in pairs.
-template <class T>
-__cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const double* group_lam, long long count, T* x,
-                            signed char* status, int* iterations, const T* B, const double* rotation, int y_length,
-                            const Real<T>* bound, const Real<T>* strength, const Real<T>* weight, const int* members,
-                            const int* starts, int groups, int m, int n, const double* x_unit, double unit,
-                            double least_lam, double most_lam, bool constrained, const Real<T>* rules, int round,
-                            int last, double backoff) {
+// `y` is (count, y_length). `entries` are those of B, and `rotation` those of Rᵀ, with complex numbers as pairs.
+// If A is SPARSE they are those of A and Aᴴ, and the normal of the reflection.
+template <class T, bool SPARSE>
+__cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const double* group_lam, long long count,
+                            T* x, signed char* status, int* iterations, const T* entries, const int* row_starts,
+                            const int* columns, const double* rotation, int y_length, const Real<T>* bound,
+                            const Real<T>* strength, const Real<T>* weight, const int* members, const int* starts,
+                            int groups, int m, int n, const double* x_unit, double unit, double least_lam,
+                            double most_lam, bool constrained, const Real<T>* rules, int round, int last,
+                            double backoff) {
   using S = Real<T>;
   using R = Pack<S>;
-  const Product<T> forward(worker, B, m, n, false), backward(worker, B, m, n, true);
-  const Rotation<T> rotate(worker, rotation, y_length, m);
+  const auto B = [&, rotation = reinterpret_cast<const Double<T>*>(rotation)] {
+    if constexpr (SPARSE) return SparseMatrix<T>(worker, entries, row_starts, columns, m, n, rotation);
+    else return DenseMatrix<T>(worker, entries, m, n, rotation, y_length);
+  }();
   Wide<T>* memory = worker.scratch<Wide<T>>(5 * n + 6 * m);
   auto vector = [&](int length, bool needed = true) { return memory += length, needed ? memory - length : nullptr; };
   Wide<T>* const b = vector(m);
   const Iterate<Wide<T>> now{vector(n), vector(n), vector(n), vector(n), vector(n, constrained),
                              vector(m), vector(m), vector(m), vector(m), vector(m, constrained), b};
   Controls<R> controls{};
-  const Review<Wide<T>, Across, S> review{{}, now, {bound, strength, weight, members, starts, groups, m, n},
-                                          *reinterpret_cast<const Rules<S>*>(rules), controls};
+  const Model<S> model{bound, strength, weight, members, starts, groups, m, n};
+  const Review<Wide<T>, Across, S, Compensated<S>> review{{}, now, model, *reinterpret_cast<const Rules<S>*>(rules), controls};
   const R relaxation = review.rules.relaxation;
   Calendar<S> calendar(round, last, backoff);
   double sizes[LANES<T>];
@@ -125,7 +98,7 @@ __cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const
   auto enter = [&](int lane, long long signal) {
     const double size = sizes[lane] = peak(y + signal * y_length, y_length);
     auto scaled = [&](double a) { return S(min(max(constrained ? a : a / unit / size, least_lam), most_lam)); };
-    rotate(y + signal * y_length, size, b, lane);
+    B.rotate(y + signal * y_length, size, b, lane);
     set_lane(controls.lam, lane, scaled(lam[signal]));
     set_lane(controls.group_lam, lane, scaled(group_lam[signal]));
     set_lane(fresh, lane, S(1));
@@ -135,7 +108,7 @@ __cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const
   auto advance = [&] {
     if (any_of(fresh > 0)) {
       for (int i = 0; i < m; i++) now.theta[i] = R(constrained ? 1 / bound[i] : 1) * b[i];
-      backward(now.theta, now.pull);
+      B.backward(now.theta, now.pull);
       review.start(fresh > 0);
       fresh = 0;
     }
@@ -149,12 +122,12 @@ __cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const
       // Apart, so that single columns need no loop of their own.
       if (members) for (int g = 0; g < groups; g++) primal(Group(members, starts, g));
       else for (int j = 0; j < n; j++) primal(Group(nullptr, nullptr, j));
-      forward(now.x, now.fit);
+      B.forward(now.x, now.fit);
       calendar.age += 1;
       back = 1 / (calendar.age + 1);
       for (int i = 0; i < m; i++)
         now.theta[i] = dual_step(now.q, now.q_anchor, i, b[i], now.fit[i], held.tau * bound[i], relaxation, back);
-      backward(now.theta, now.pull);
+      B.backward(now.theta, now.pull);
     }
     calendar.end_round();
     const R verdict = review.status(calendar.iterations, calendar.last > 0);

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import cuss
 from cuss.device import compiler, threads
@@ -47,9 +48,21 @@ def test_both_forms_on_the_cpu_follow_numpy(monkeypatch, name, most_entries, typ
 
 
 @pytest.mark.parametrize("name", SOLVERS)
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_a_signal_has_the_same_bits_in_any_company(monkeypatch, name, dtype):
-    A, y = normal((12, 40), dtype), normal((500, 12), dtype, seed=1)
+@pytest.mark.parametrize("most_entries", [0, 10_000])
+@pytest.mark.parametrize("types", ["dd", "dD", "DD"])
+def test_both_forms_follow_numpy_on_a_sparse_matrix(monkeypatch, name, most_entries, types):
+    monkeypatch.setattr(stages, "_LARGE", 0)
+    monkeypatch.setattr(resident, "_MOST_ENTRIES", most_entries)
+    A = normal((70, 101), types[0]) * (normal((70, 101), seed=2) > 1)
+    A[:, 7] = 0
+    assert_follows_numpy(name, sparse.coo_array(A), normal((20, 70), types[1], seed=1), "cpu")
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize(("form", "dtype"), [*((np.asarray, t) for t in DTYPES), (sparse.csr_array, "D")])
+def test_a_signal_has_the_same_bits_in_any_company(monkeypatch, name, form, dtype):
+    monkeypatch.setattr(stages, "_MOST_ENTRIES_TO_DENSIFY", 0)
+    A, y = form(normal((12, 40), dtype)), normal((500, 12), dtype, seed=1)
     y[::7], y[3::11] = 0, 1e6 * y[3::11]
     solve = partial(SOLVERS[name], A, max_iter=200)
     monkeypatch.setattr(threads, "cores", lambda: 1)

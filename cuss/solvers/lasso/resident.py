@@ -1,50 +1,80 @@
-"""The whole of a solve in one launch of `cpu/lasso_resident.cpp`, for a small matrix."""
+"""The whole of a solve in one launch of `cpu/lasso_resident.cpp`, for a small or sparse matrix."""
 
 import math
 
 import numpy as np
 
-from cuss.device import Compiled, Kernel, real_dtype
+from cuss.device import Array, Compiled, Kernel, is_sparse, real_dtype
+from cuss.matrices.operator import Operator, adjoint
 from cuss.solvers.lasso.method import BACKOFF, LEAST_LAM, Penalty, Stop, most_lam, rules
 from cuss.solvers.lasso.system import System, model
 from cuss.solvers.problem import Progress
 from cuss.solvers.result import Result
 
-KERNEL = Kernel("lasso_resident", "lasso_resident")
-# A lone signal takes as long as full lanes do, and beyond these limits BLAS would be much quicker for it.
+_KERNEL = Kernel("lasso_resident", "lasso_resident")
+# A lone signal takes as long as full lanes do. Beyond these limits a library would be much quicker for it.
 _MOST_ENTRIES = 1 << 18
-_MOST_COLUMNS = 4096
+_MOST_COLUMNS = 1 << 13
 _WORK_PER_THREAD = 1 << 16  # entries of the matrix times signals, which repay the start of a thread
 _LEAST_SIGNALS_PER_THREAD = 16
 
 
-def fits(shape: tuple[int, int]) -> bool:
-    return math.prod(shape) <= _MOST_ENTRIES and shape[1] <= _MOST_COLUMNS
+def fits(A: Array | Operator, decomposed: bool) -> bool:
+    """Whether the kernel takes `A`. Unless it is `decomposed`, it must be sparse."""
+    if decomposed:
+        return math.prod(A.shape) <= _MOST_ENTRIES and A.shape[1] <= _MOST_COLUMNS
+    return (
+        is_sparse(A)
+        and not isinstance(A, Operator)
+        and max(A.shape) <= _MOST_COLUMNS
+        and A.nnz <= _MOST_ENTRIES
+    )
+
+
+def solver(A: Array, system: System, penalty: Penalty, unit: float, dtype: np.dtype) -> "Solver | None":
+    """For a `system` that was made from `A`, whose strongest column the user gave with the norm `unit`."""
+    sparse = system.rotation is None
+    if not fits(A, decomposed=not sparse) or not (kernel := _KERNEL[dtype, sparse].on_cpu()):
+        return None
+    rotation = system.normal if sparse else system.rotation
+    entries, row_starts, columns = _with_adjoint(A) if sparse else (system.B, None, None)
+    entries = np.ascontiguousarray(entries, dtype)
+    kernel = kernel.bind(
+        entries=entries,
+        row_starts=row_starts,
+        columns=columns,
+        rotation=np.ascontiguousarray(rotation, np.result_type(dtype, float)).view(float),
+        y_length=A.shape[0],
+        x_unit=penalty.weight.astype(float) / unit,
+        unit=unit,
+        least_lam=LEAST_LAM,
+        most_lam=most_lam(*A.shape),
+        constrained=penalty.constrained,
+        backoff=BACKOFF,
+        **model(system, penalty),
+    )
+    return Solver(
+        kernel, penalty, dtype, max(_LEAST_SIGNALS_PER_THREAD, _WORK_PER_THREAD // (entries.size + 1))
+    )
+
+
+def _with_adjoint(A: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The compressed rows of `A`, and then those of `Aᴴ`."""
+    AH: Array = adjoint(A)
+    row_starts = np.concatenate([A.indptr[:-1], A.indptr[-1] + AH.indptr], dtype=np.int32)
+    return (
+        np.concatenate([A.data, AH.data]),
+        row_starts,
+        np.concatenate([A.indices, AH.indices], dtype=np.int32),
+    )
 
 
 class Solver:
-    """Its arguments are in the user's units, in which `unit` is the norm of the strongest column."""
+    """Its arguments and results are in the user's units."""
 
-    def __init__(
-        self, kernel: Compiled, system: System, penalty: Penalty, unit: float, dtype: np.dtype
-    ) -> None:
-        assert system.rotation is not None
-        self.dtype, self.penalty, self.n = dtype, penalty, len(penalty.weight)
-        self.signals_per_thread = max(
-            _LEAST_SIGNALS_PER_THREAD, _WORK_PER_THREAD // math.prod(system.B.shape)
-        )
-        self.kernel = kernel.bind(
-            B=np.ascontiguousarray(system.B, dtype),
-            rotation=np.ascontiguousarray(system.rotation, np.result_type(dtype, float)).view(float),
-            y_length=len(system.rotation),
-            x_unit=penalty.weight.astype(float) / unit,
-            unit=unit,
-            least_lam=LEAST_LAM,
-            most_lam=most_lam(len(system.rotation), self.n),
-            constrained=penalty.constrained,
-            backoff=BACKOFF,
-            **model(system, penalty),
-        )
+    def __init__(self, kernel: Compiled, penalty: Penalty, dtype: np.dtype, signals_per_thread: int) -> None:
+        self.kernel, self.penalty, self.dtype = kernel, penalty, dtype
+        self.n, self.signals_per_thread = len(penalty.weight), signals_per_thread
         self._latest: tuple[Stop, Compiled] | None = None
 
     def __call__(self, y: np.ndarray, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:

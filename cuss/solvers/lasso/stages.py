@@ -51,14 +51,18 @@ class Stages:
 
         self.resident: resident.Solver | None = None
         """The kernel that does all that `solve` does, from `balanced` measurements, if there is one."""
-        if self.compiled and resident.fits(A.shape) and self._patience() == 0:
-            system, solver = self._stage(decomposed=True)
+        patience = self._patience()
+        if self.compiled and not patience and resident.fits(self.A, decomposed=patience == 0):
+            system, solver = self._stage(decomposed=patience == 0)
             if isinstance(solver, resident.Solver) and system.unexplained is None:
                 self.resident = solver
 
     def balanced(self, y: Array) -> Array:
         """`y` for the equations as they are scaled here."""
-        return y if self.gains is None else y * self.gains
+        if self.gains is None:
+            return y
+        with np.errstate(over="ignore"):  # the signal's status reports it
+            return y * self.gains
 
     def solve(self, y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
         """Decompose a large matrix only for signals that have already cost about as much without it."""
@@ -103,6 +107,7 @@ class Stages:
             result.status[rows] = Status.STALLED.value
         return result
 
+    @np.errstate(all="ignore")
     def _stage(self, decomposed: bool) -> tuple[System, _Solve]:
         with self._lock:
             if decomposed not in self._prepared:
@@ -115,7 +120,9 @@ class Stages:
     def _decompose(self) -> tuple[System, Penalty]:
         xp, penalty, shape = self.xp, self.penalty, self.A.shape
         # Threads gain little here. They would change the last bits, and then spin on the kernel's cores.
-        alone = xp is np and resident.fits(shape) and math.prod(shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
+        alone = (
+            xp is np and resident.fits(self.A, True) and math.prod(shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
+        )
         with one_blas_thread() if alone else nullcontext():
             if not penalty.constrained:
                 return diagonalise(self.A, xp), penalty
@@ -123,28 +130,31 @@ class Stages:
         return system, replace(penalty, weight=np.ones_like(penalty.weight))
 
     def _solver(self, system: System, penalty: Penalty) -> _Solve:
-        small = self.compiled and system.rotation is not None and resident.fits(self.A.shape)
-        if small and (kernel := resident.KERNEL[self.dtype].on_cpu()):
-            return resident.Solver(kernel, system, penalty, self.unit, self.dtype)
-        in_kernels = self.xp is not np or (self.compiled and streaming.builds_on_cpu(self.dtype))
-        solver = (streaming if in_kernels else on_numpy).Solver(system, penalty)
-        x_unit = self.xp.asarray(penalty.weight / self.unit)
+        if self.compiled and (kernel := resident.solver(self.A, system, penalty, self.unit, self.dtype)):
+            return kernel
+        in_kernels = (self.compiled or self.xp is not np) and streaming.solver(system, penalty, self.dtype)
+        return _in_units(in_kernels or on_numpy.Solver(system, penalty), system, penalty, self.unit)
 
-        # It holds no reference to `self`, so that a matrix is freed as soon as its call ends.
-        xp, unit, ceiling = self.xp, self.unit, most_lam(*self.A.shape)
 
-        def solve(y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
-            size, lams = _peaks(y), np.stack([lam, group_lam])
-            scaled = xp.asarray(lams) if penalty.constrained else xp.asarray(lams / unit) / size.T
-            scaled = to_backend(xp.clip(scaled, LEAST_LAM, ceiling), xp, size.dtype)
-            result = solver(Batch(to_backend(system.rotate(y / size), xp), scaled[0], scaled[1]), stop)
-            x = result.x
-            x *= x_unit
-            x *= size
-            status = xp.where(xp.isfinite(x).all(axis=1), result.status, Status.DIVERGED.value)
-            return Result(x, status.astype(np.int8), result.iterations)
+def _in_units(
+    solver: Callable[[Batch, Stop], Result], system: System, penalty: Penalty, unit: float
+) -> _Solve:
+    """Surrounds `solver` with the change to units where `unit` and the largest measurement are 1."""
+    xp = namespace(system.bound)
+    x_unit = xp.asarray(penalty.weight / unit)
 
-        return solve
+    def solve(y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
+        size, lams = _peaks(y), np.stack([lam, group_lam])
+        scaled = xp.asarray(lams) if penalty.constrained else xp.asarray(lams / unit) / size.T
+        scaled = to_backend(xp.clip(scaled, LEAST_LAM, most_lam(y.shape[1], len(x_unit))), xp, size.dtype)
+        result = solver(Batch(to_backend(system.rotate(y / size), xp), scaled[0], scaled[1]), stop)
+        x = result.x
+        x *= x_unit
+        x *= size
+        status = xp.where(xp.isfinite(x).all(axis=1), result.status, Status.DIVERGED.value)
+        return Result(x, status.astype(np.int8), result.iterations)
+
+    return solve
 
 
 def _peaks(y: Array) -> Array:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from cuss.device import Array, Kernel, namespace, to_host
-from cuss.matrices.operator import adjoint, apply, by_parts
+from cuss.device import Array, Backend, Compiled, Kernel, namespace, to_host
+from cuss.matrices.operator import adjoint, by_parts
 from cuss.solvers.lasso.method import BACKOFF, Batch, Penalty, Stop, rules
-from cuss.solvers.lasso.system import System, model
+from cuss.solvers.lasso.system import System, model, product
 from cuss.solvers.result import RUNNING, Result
 
-_PRIMAL, _DUAL, _REVIEW = (Kernel("lasso", f"lasso_{step}") for step in ("primal", "dual", "review"))
+_KERNELS = [Kernel("lasso", f"lasso_{step}") for step in ("primal", "dual", "review")]
 _THREADS = 256
 _CONTROLS = 5  # numbers in the kernels' `Controls`, which begin with `lam` and `group_lam`
 _CACHED_BYTES = 1 << 20
@@ -25,18 +25,18 @@ _State = dict[str, Array]
 """Arrays with a row for each running signal, by their names in the kernels."""
 
 
-def builds_on_cpu(dtype: np.dtype) -> bool:
-    return all(kernel[dtype].on_cpu() for kernel in (_PRIMAL, _DUAL, _REVIEW))
+def solver(system: System, penalty: Penalty, dtype: np.dtype) -> "Solver | None":
+    """None if the kernels cannot be built for the CPU."""
+    on_cpu = namespace(system.bound) is np
+    kernels = [kernel[dtype].on_cpu() if on_cpu else kernel[dtype] for kernel in _KERNELS]
+    return Solver(system, penalty, *kernels) if all(kernels) else None
 
 
 class Solver:
-    def __init__(self, system: System, penalty: Penalty) -> None:
+    def __init__(self, system: System, penalty: Penalty, primal: Any, dual: Any, review: Any) -> None:
         self.xp, self.penalty, self.model = namespace(system.bound), penalty, model(system, penalty)
-        self.forward, self.backward = (self._product(B) for B in (system.B, adjoint(system.B)))
-
-    def _product(self, matrix: Array) -> Callable[[Array], Array]:
-        product = partial(apply, matrix)
-        return by_parts(product, matrix.dtype) if isinstance(matrix, np.ndarray) else product
+        self.forward, self.backward = (_product(B, self.xp) for B in (system.B, adjoint(system.B)))
+        self.primal, self.dual, self.review = primal, dual, review
 
     def __call__(self, batch: Batch, stop: Stop) -> Result:
         xp, count, n = self.xp, len(batch.b), self.model["n"]
@@ -93,8 +93,8 @@ class Solver:
         columns |= {"v": v, "x": x, "v_anchor": state.get("v_anchor")}
         rows = {"bound": self.model["bound"], "m": self.model["m"], "b": state["b"]}
         rows |= {"q": q, "theta": theta, "q_anchor": state.get("q_anchor")}
-        primal = self._bind(_PRIMAL[v.dtype], _blocks(len(v) * columns["groups"]), _THREADS, shared | columns)
-        dual = self._bind(_DUAL[v.dtype], _blocks(q.size), _THREADS, shared | rows)
+        primal = _bind(self.primal, _blocks(len(v) * columns["groups"]), _THREADS, shared | columns)
+        dual = _bind(self.dual, _blocks(q.size), _THREADS, shared | rows)
         for age in ages:
             primal(pull=pull, back=1 / (age + 1))
             fit = self.forward(x)
@@ -103,20 +103,25 @@ class Solver:
         return {"x": x, "fit": fit, "theta": theta, "pull": pull}
 
     def _review(self, arrays: _State, **moment: Any) -> Array:
-        count, dtype = len(arrays["b"]), arrays["b"].dtype
+        count = len(arrays["b"])
         status = self.xp.empty(count, np.int8)
         warps = min(max(self.model["m"], self.model["n"]) // 256 + 1, 16)
         arguments = {"v_anchor": None, "q_anchor": None, "status": status} | arrays | self.model
         arguments |= {"count": count} if self.xp is np else {}
-        self._bind(_REVIEW[dtype], count, 32 * warps, arguments)(**moment)
+        _bind(self.review, count, 32 * warps, arguments)(**moment)
         return status
 
-    def _bind(self, kernel: Kernel, blocks: int, threads: int, given: dict[str, Any]) -> Callable[..., None]:
-        if self.xp is not np:
-            return partial(kernel, blocks, threads, **given)
-        compiled = kernel.on_cpu()
-        assert compiled  # `builds_on_cpu` has been asked
-        return partial(compiled.bind(**given), 1)
+
+def _bind(kernel: Kernel | Compiled, blocks: int, threads: int, given: dict[str, Any]) -> Callable[..., None]:
+    if isinstance(kernel, Compiled):
+        return partial(kernel.bind(**given), 1)
+    return partial(kernel, blocks, threads, **given)
+
+
+def _product(B: Array, xp: Backend) -> Callable[[Array], Array]:
+    # On the CPU a real matrix stays real for complex signals.
+    times = by_parts(partial(product, B), B.dtype) if isinstance(B, np.ndarray) else partial(product, B)
+    return lambda signals: xp.ascontiguousarray(times(signals))
 
 
 def _blocks(threads: int) -> int:

@@ -16,6 +16,7 @@ from cuss.solvers.lasso.method import Penalty
 from cuss.solvers.scaling import energy
 
 _LANCZOS_MARGIN = 1.1  # Lanczos approaches an eigenvalue from below
+_FEW_VECTORS = 3  # SciPy multiplies so few more quickly one by one
 _MOST_GRAM_CONDITION = 1e6  # leaves rows orthonormal to 1e-10, and the rank beyond doubt in any precision
 
 
@@ -33,6 +34,8 @@ class System:
     """`(rows,)`: unless `R` is a rotation, `‖R⁻¹ r‖²` is in proportion to `Σ strength_i |r_i|²`."""
     rotation: Array | None = None
     """`(m, rows)`: `Rᵀ`, if it is stored. `B` is then dense."""
+    normal: Array | None = None
+    """`(m,)`: `w`, if `R` is the reflection `I − 2 w wᴴ`."""
 
 
 def model(system: System, penalty: Penalty) -> dict[str, Any]:
@@ -121,16 +124,13 @@ def deflate(A: Array | Operator, xp: Backend) -> System:
     mirror = -2 * w.conj()
 
     def reflect(y: Array) -> Array:
-        reflected = (w.T * (mirror @ y.T)).T if xp is np else (y @ mirror.T) * w
+        # In the layout of `y`: NumPy's window holds signals as columns.
+        reflected = (y @ mirror.T) * w if y.flags.c_contiguous else (w.T * (mirror @ y.T)).T
         reflected += y
         return reflected
 
-    def times(matrix: Array | Operator, x: Array) -> Array:
-        # The CPU's window holds signals as columns, and `apply` would transpose them.
-        return (matrix @ x.T).T if xp is np and not isinstance(matrix, Operator) else apply(matrix, x)
-
-    forward = by_parts(lambda x: reflect(times(A, x)), A.dtype)
-    B = Operator(A.shape, A.dtype, forward, by_parts(lambda y: times(AH, reflect(y)), A.dtype))
+    forward = by_parts(lambda x: reflect(product(A, x)), A.dtype)
+    B = Operator(A.shape, A.dtype, forward, by_parts(lambda y: product(AH, reflect(y)), A.dtype))
 
     if isinstance(A, Operator):
         diagonal = xp.asarray(energy(B, xp, axis=1))
@@ -144,7 +144,16 @@ def deflate(A: Array | Operator, xp: Backend) -> System:
     balance = diagonal**-0.5
     even = Operator(A.shape, A.dtype, lambda x: balance * B.forward(x), lambda y: B.backward(balance * y))
     multiple, _ = _leading(even, adjoint(even), xp, steps=20)
-    return System(B, _LANCZOS_MARGIN * (multiple if multiple > 0 else 1) * diagonal, reflect)
+    return System(B, _LANCZOS_MARGIN * (multiple if multiple > 0 else 1) * diagonal, reflect, normal=w[0])
+
+
+def product(A: Array | Operator, x: Array) -> Array:
+    """`apply`, but on the CPU in the order that is quickest, and with the layout that this gives."""
+    if isinstance(A, Operator) or namespace(x) is not np:
+        return apply(A, x)
+    if is_sparse(A):
+        return np.array([A @ row for row in x]) if 0 < len(x) <= _FEW_VECTORS else (A @ x.T).T
+    return x @ A.T if A.flags.f_contiguous and x.flags.c_contiguous else (A @ x.T).T
 
 
 def _in_double(A: Array) -> Array:

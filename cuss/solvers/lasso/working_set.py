@@ -14,8 +14,9 @@ import math
 
 import numpy as np
 
-from cuss.device import Compiled, real_dtype, to_backend
+from cuss.device import Compiled, is_sparse, real_dtype, to_backend
 from cuss.device.threads import stop_if_cancelled
+from cuss.matrices.operator import Operator
 from cuss.solvers.lasso import fista
 from cuss.solvers.lasso.method import ROUND, Stop
 from cuss.solvers.problem import Problem
@@ -43,14 +44,14 @@ _Found = tuple[np.ndarray, int] | None
 def shortcut(problem: Problem, constrained: bool) -> "Shortcut | None":
     """None if the whole batch is for the general method."""
     A = problem.A
-    if problem.xp is not np or not isinstance(A, np.ndarray) or A.size < _LEAST_ENTRIES:
+    if problem.xp is not np or isinstance(A, Operator) or is_sparse(A) or A.size < _LEAST_ENTRIES:
         return None
     if not 0 < len(problem.y) <= min(A.shape) // _ROWS_PER_SIGNAL:
         return None
-    A = problem.once("rows", lambda: to_backend(problem.A, np, problem.dtype))
+    A = problem.once("working set matrix", lambda: to_backend(problem.A, np, problem.dtype))
     if not constrained:
         return Shortcut(A, problem.compiled(fista.KERNEL[A.dtype, A.dtype]))
-    gains = problem.once("even gains", lambda: _gains_if_even(A))
+    gains = problem.once("working set gains", lambda: _gains_if_even(A))
     if gains is None:
         return None
     return Shortcut(A, problem.compiled(fista.KERNEL[A.dtype, np.result_type(A, float)]), gains)
