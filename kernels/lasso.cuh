@@ -162,7 +162,7 @@ struct Review {
       controls.tau = select(retune && isfinite(target) && target > 0, R(sqrt(controls.tau * target)), controls.tau);
     }
     const R tau = controls.tau;
-    const Flag<R> anew = now.v_anchor ? retune : retune || !retune;
+    const Flag<R> anew = retune || R(now.v_anchor ? 0 : 1) > 0;  // the LASSO begins every round anew
     if (any_of(!anew)) {  // the anchored iteration goes on, and q has taken its step already
       for (int j = team.rank; j < model.n; j += team.size) {
         const T relaxed = relax(now.v[j], now.x[j], tau * now.pull[j], R(rules.relaxation), now.v_anchor, j, back);
@@ -288,7 +288,7 @@ struct Review {
 
   __device__ R total(Sum terms) const { return team.sum(R(terms)); }
 
-  __device__ static R mark(Flag<R> chosen, Status status, R otherwise) { return select(chosen, R(status), otherwise); }
+  __device__ static R mark(Flag<R> chosen, Status status, R other) { return select(chosen, R(status), other); }
 
   __device__ static void restart(Flag<R> chosen, T* point, T* anchor, int i, T value) {
     point[i] = select(chosen, value, point[i]);

@@ -2,7 +2,7 @@
 // arguments of their twins in lasso.cu, and arrays hold a row for each signal.
 //
 // The primal and the dual step take a pack of a signal's entries at a time. Groups may be ragged and scattered,
-// so they and the review, which comes once a round, go entry by entry.
+// so their shrinking goes entry by entry, and so does the review, which comes once a round.
 
 #include "cpu/team.h"
 #include "lasso.cuh"

@@ -89,8 +89,9 @@ __cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const
                              vector(m), vector(m), vector(m), vector(m), vector(m, constrained), b};
   Controls<R> controls{};
   const Model<S> model{bound, strength, weight, members, starts, groups, m, n};
-  const Review<Wide<T>, Across, S, Compensated<S>> review{{}, now, model, *reinterpret_cast<const Rules<S>*>(rules), controls};
-  const R relaxation = review.rules.relaxation;
+  const Rules<S>& constants = *reinterpret_cast<const Rules<S>*>(rules);
+  const Review<Wide<T>, Across, S, Compensated<S>> review{{}, now, model, constants, controls};
+  const R relaxation = constants.relaxation;
   Calendar<S> calendar(round, last, backoff);
   double sizes[LANES<T>];
   R fresh = 0;
@@ -112,7 +113,7 @@ __cpu__ void lasso_resident(Worker& worker, const T* y, const double* lam, const
       review.start(fresh > 0);
       fresh = 0;
     }
-    const Controls<R> held = controls;
+    const Controls<R> held = controls;  // a copy that no store to a vector can change
     R back = 0;
     for (int step = 0; step < round; step++) {
       const Wide<T>* pull = step ? now.pull : nullptr;

@@ -78,7 +78,7 @@ def test_a_prepared_matrix_is_decomposed_once(device, monkeypatch, name):
     prepared, solve = cuss.prepare(A), partial(SOLVERS[name], max_iter=30, device=device)
     expected = solve(A, y, tol=0.1), solve(A, y[1], tol=1e-3)
     assert_identical(solve(prepared, y, tol=0.1), expected[0])
-    monkeypatch.setattr(stages.Stages, "_decompose", None)
+    monkeypatch.setattr(stages.Stages, "_system", None)
     assert_identical(solve(prepared, y[1], tol=1e-3), expected[1])
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cuss.device import Array, Compiled, Kernel, is_sparse, real_dtype
-from cuss.matrices.operator import Operator, adjoint
+from cuss.matrices.operator import adjoint
 from cuss.solvers.lasso.method import BACKOFF, LEAST_LAM, Penalty, Stop, most_lam, rules
 from cuss.solvers.lasso.system import System, model
 from cuss.solvers.problem import Progress
@@ -19,16 +19,11 @@ _WORK_PER_THREAD = 1 << 16  # entries of the matrix times signals, which repay t
 _LEAST_SIGNALS_PER_THREAD = 16
 
 
-def fits(A: Array | Operator, decomposed: bool) -> bool:
+def fits(A: Array, decomposed: bool) -> bool:
     """Whether the kernel takes `A`. Unless it is `decomposed`, it must be sparse."""
     if decomposed:
         return math.prod(A.shape) <= _MOST_ENTRIES and A.shape[1] <= _MOST_COLUMNS
-    return (
-        is_sparse(A)
-        and not isinstance(A, Operator)
-        and max(A.shape) <= _MOST_COLUMNS
-        and A.nnz <= _MOST_ENTRIES
-    )
+    return is_sparse(A) and max(A.shape) <= _MOST_COLUMNS and A.nnz <= _MOST_ENTRIES
 
 
 def solver(A: Array, system: System, penalty: Penalty, unit: float, dtype: np.dtype) -> "Solver | None":
@@ -53,20 +48,16 @@ def solver(A: Array, system: System, penalty: Penalty, unit: float, dtype: np.dt
         backoff=BACKOFF,
         **model(system, penalty),
     )
-    return Solver(
-        kernel, penalty, dtype, max(_LEAST_SIGNALS_PER_THREAD, _WORK_PER_THREAD // (entries.size + 1))
-    )
+    signals_per_thread = max(_LEAST_SIGNALS_PER_THREAD, _WORK_PER_THREAD // (entries.size + 1))
+    return Solver(kernel, penalty, dtype, signals_per_thread)
 
 
 def _with_adjoint(A: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The compressed rows of `A`, and then those of `Aᴴ`."""
     AH: Array = adjoint(A)
     row_starts = np.concatenate([A.indptr[:-1], A.indptr[-1] + AH.indptr], dtype=np.int32)
-    return (
-        np.concatenate([A.data, AH.data]),
-        row_starts,
-        np.concatenate([A.indices, AH.indices], dtype=np.int32),
-    )
+    columns = np.concatenate([A.indices, AH.indices], dtype=np.int32)
+    return np.concatenate([A.data, AH.data]), row_starts, columns
 
 
 class Solver:
@@ -83,9 +74,8 @@ class Solver:
         return out
 
     def empty(self, count: int) -> Result:
-        return Result(
-            np.empty((count, self.n), self.dtype), np.empty(count, np.int8), np.empty(count, np.int32)
-        )
+        x = np.empty((count, self.n), self.dtype)
+        return Result(x, np.empty(count, np.int8), np.empty(count, np.int32))
 
     def fill(
         self,
@@ -109,7 +99,7 @@ class Solver:
         )
 
     def _stopping_by(self, stop: Stop) -> Compiled:
-        """A stream of signals keeps to one rule, which is so bound once."""
+        """A stream of signals keeps to one rule, so the latest stays bound."""
         latest = self._latest
         if latest is None or latest[0] != stop:
             constants = rules(self.penalty, stop, real_dtype(self.dtype))

@@ -67,7 +67,7 @@ class Stages:
     def solve(self, y: Array, lam: np.ndarray, group_lam: np.ndarray, stop: Stop) -> Result:
         """Decompose a large matrix only for signals that have already cost about as much without it."""
         xp, y, patience = self.xp, self.balanced(y), self._patience()
-        if patience is None or stop.max_iter < 2 * patience or patience == 0:
+        if not patience or stop.max_iter < 2 * patience:
             return self._iterate(y, lam, group_lam, stop, decomposed=patience == 0)
         result = self._iterate(y, lam, group_lam, stop._replace(max_iter=patience), decomposed=False)
         slow = ~result.converged
@@ -98,10 +98,8 @@ class Stages:
         consistent = energies(system.unexplained(even)) <= stop.tol**2 * energies(even)
         result = solve(y * consistent[:, None], lam, group_lam, stop)
         if len(rows := self.xp.flatnonzero(~consistent)):
-            brief, on_host = (
-                stop._replace(max_iter=min(stop.max_iter, _ROUGH_ITERATIONS)),
-                to_backend(rows, np),
-            )
+            on_host = to_backend(rows, np)
+            brief = stop._replace(max_iter=min(stop.max_iter, _ROUGH_ITERATIONS))
             rough = solve(y[rows], lam[on_host], group_lam[on_host], brief)
             result.x[rows], result.iterations[rows] = rough.x, rough.iterations
             result.status[rows] = Status.STALLED.value
@@ -111,19 +109,18 @@ class Stages:
     def _stage(self, decomposed: bool) -> tuple[System, _Solve]:
         with self._lock:
             if decomposed not in self._prepared:
-                system, penalty = (
-                    self._decompose() if decomposed else (deflate(self.A, self.xp), self.penalty)
-                )
+                system, penalty = self._system(decomposed)
                 self._prepared[decomposed] = system, self._solver(system, penalty)
             return self._prepared[decomposed]
 
-    def _decompose(self) -> tuple[System, Penalty]:
-        xp, penalty, shape = self.xp, self.penalty, self.A.shape
-        # Threads gain little here. They would change the last bits, and then spin on the kernel's cores.
-        alone = (
-            xp is np and resident.fits(self.A, True) and math.prod(shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
-        )
-        with one_blas_thread() if alone else nullcontext():
+    def _system(self, decomposed: bool) -> tuple[System, Penalty]:
+        xp, penalty = self.xp, self.penalty
+        if not decomposed:
+            return deflate(self.A, xp), penalty
+        # On a small matrix, threads would only change the last bits and then spin on the kernel's cores.
+        small = xp is np and resident.fits(self.A, decomposed)
+        threaded = math.prod(self.A.shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
+        with one_blas_thread() if small and threaded else nullcontext():
             if not penalty.constrained:
                 return diagonalise(self.A, xp), penalty
             system = whiten(self.A, xp.asarray(penalty.weight), xp)
