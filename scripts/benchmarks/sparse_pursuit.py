@@ -28,7 +28,8 @@ def report() -> str:
     y = GaussianMixture([0.9, 0.1], [0.25, 100]).sample((16, A.shape[1]), "float64", seed=0) @ A.T
     least, baseline, cpu = timed(lambda: highs(A, y[0]))
     rows = [["HiGHS", "1", "", "", "", f"{baseline:.3g}", f"{cpu:.3g}", "1"]]
-    basis_pursuit(A, y[0], max_iter=10)  # compiles the kernels
+    for dtype in "f8", "f4":  # compiles the kernels
+        basis_pursuit(A.astype(dtype), y[0].astype(dtype), max_iter=10)
     for dtype, tol, count in [("f8", None, 1), ("f8", ACCURACY, 1), ("f8", None, 16), ("f4", None, 16)]:
         result, wall, cpu = timed(partial(basis_pursuit, A.astype(dtype), y[:count].astype(dtype), tol=tol))
         x = result.x.astype(float)
