@@ -43,6 +43,16 @@ def _lasso(device: str) -> Array:
     return cuss.lasso(*_problem(), lam=2, device=device).x
 
 
+def _streaming_lasso(device: str) -> Array:
+    too_long_for_lanes = _problem(4, 8200)
+    return cuss.lasso(*too_long_for_lanes, lam=2, max_iter=10, device=device).x
+
+
+def _working_set_lasso(device: str) -> Array:
+    A, y = _problem(192, 384)
+    return cuss.lasso(A, y[0], lam=50, device=device).x
+
+
 def _covariance(device: str) -> Array:
     A = cuss.matrices.gaussian(6, 16, dtype="complex64", seed=0)
     x = _PRIOR.sample((2, 16), dtype="complex64", seed=1, antennas=8)
@@ -65,6 +75,8 @@ CHECKS: dict[str, Callable[[str], Array]] = {
     "amp, sparse": _amp_on_a_graph,
     "ep": lambda device: cuss.ep(*_problem(), _PRIOR, _NOISE_VAR, device=device).x,
     "lasso": _lasso,
+    "lasso, streaming": _streaming_lasso,
+    "lasso, working set": _working_set_lasso,
     "basis pursuit": _on_a_graph(cuss.basis_pursuit),
     "lm2": _on_a_graph(cuss.lm2),
     "csbp, densities": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, points=32, max_iter=4),
