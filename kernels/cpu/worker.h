@@ -5,6 +5,7 @@
 // If that raises, as it does on Ctrl-C, all workers stop and the exception reaches the caller.
 
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 #include "cpu/scalar.h"
@@ -40,6 +41,28 @@ struct FloatMode {
 #endif
 };
 
+// Linux often queues a new thread behind its busy parent, for milliseconds. So a worker starts on another core,
+// and is then free to move.
+struct Placement {
+#ifdef __GLIBC__
+  cpu_set_t allowed;
+  bool moved = false;
+
+  void start_elsewhere(pthread_attr_t* attributes) {
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(sched_getcpu(), &others);
+    moved = CPU_COUNT(&others) && !pthread_attr_setaffinity_np(attributes, sizeof others, &others);
+  }
+  void set_free() const {
+    if (moved) sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+#else
+  void start_elsewhere(pthread_attr_t*) {}
+  void set_free() const {}
+#endif
+};
+
 class Worker;
 
 class Launch {
@@ -60,6 +83,7 @@ class Launch {
   const void* const arguments;
   void* const tick;
   const unsigned long callers_mode = FloatMode::get();
+  Placement placement;
   void* interpreter = nullptr;
   long long next_tick = now() + TICK_NANOSECONDS;
   bool raised = false;
@@ -96,6 +120,7 @@ class Launch {
 
   static void* thread_main(void* self) {
     Launch& launch = *static_cast<Launch*>(self);
+    launch.placement.set_free();
     pthread_mutex_lock(&launch.lock);  // which waits until `size` is known
     const int rank = launch.ranks++;
     pthread_mutex_unlock(&launch.lock);
@@ -218,6 +243,7 @@ inline long long Launch::run(int threads) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  if (threads > 1) placement.start_elsewhere(&attributes);
   pthread_mutex_lock(&lock);
   // If the system refuses a thread, those that it granted do the work.
   while (size < threads && pthread_create(others + size, &attributes, thread_main, this) == 0) size++;
