@@ -60,6 +60,12 @@ def _covariance(device: str) -> Array:
     return cuss.solvers.covariance_detect(A, y, _NOISE_VAR, max_iter=4, device=device).x
 
 
+def _stalled_lm2(device: str) -> Array:
+    H = cuss.matrices.regular(4, 8, 96, seed=0)
+    x = cuss.priors.BernoulliGaussian(0.25).sample((8, 96), seed=1)
+    return cuss.lm2(H, cuss.measure(H, x), device=device).x
+
+
 def _on_a_graph(solver: Callable[..., cuss.Result], **keywords: object) -> Callable[[str], Array]:
     def compute(device: str) -> Array:
         H = cuss.matrices.regular(3, 6, 24, seed=0, entries="continuous")
@@ -79,6 +85,7 @@ CHECKS: dict[str, Callable[[str], Array]] = {
     "lasso, working set": _working_set_lasso,
     "basis pursuit": _on_a_graph(cuss.basis_pursuit),
     "lm2": _on_a_graph(cuss.lm2),
+    "lm2, stalled": _stalled_lm2,
     "csbp, densities": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, points=32, max_iter=4),
     "csbp, Gaussians": _on_a_graph(cuss.csbp, prior=_PRIOR, noise_var=_NOISE_VAR, messages="gaussian"),
     "covariance descent": _covariance,

@@ -102,10 +102,10 @@ __cpu__ void amp_one_pass(Worker& worker, const T* matrix, int shares, Real<T>* 
     pass.set_input(signal, x);
     if (status[signal] != RUNNING) __atomic_fetch_add(stopped, 1, __ATOMIC_RELAXED);
   };
-  for (int iteration = 0; worker.together(signals, [&](int signal) { take_entries(iteration, signal); });) {
+  for (int iteration = 0; worker.together(signals, false, [&](int signal) { take_entries(iteration, signal); });) {
     if (__atomic_load_n(stopped, __ATOMIC_RELAXED) == signals) return;
     iteration++;
     // Passes run back and forth, to begin with the rows that are still cached.
-    if (!worker.together(shares, [&](int k) { take_rows(iteration, iteration % 2 ? k : shares - 1 - k); })) return;
+    if (!worker.together(shares, iteration % 2, [&](int share) { take_rows(iteration, share); })) return;
   }
 }

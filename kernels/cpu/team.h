@@ -34,14 +34,14 @@ void through_lanes(Worker& worker, long long count, Enter enter, Advance advance
   auto refill = [&](int lane) {
     if (next == end) next = worker.take(RUN), end = next + RUN;
     signals[lane] = next < count ? next++ : -1;
-    if (signals[lane] >= 0) enter(lane, signals[lane]), busy++;
+    if (signals[lane] >= 0) FloatMode::exactly([&] { enter(lane, signals[lane]); }), busy++;
   };
   for (int lane = 0; lane < LANES<R>; lane++) refill(lane);
   for (int finished = 0; busy && worker.going();) {
     const Pack<R> status = advance();
     for (int lane = 0; lane < LANES<R>; lane++) {
       if (signals[lane] < 0 || lane_of(status, lane) == RUNNING) continue;
-      leave(lane, signals[lane], Status(int(lane_of(status, lane))));
+      FloatMode::exactly([&] { leave(lane, signals[lane], Status(int(lane_of(status, lane)))); });
       busy--;
       if (++finished == RUN || next >= count) worker.finish(finished), finished = 0;
       refill(lane);

@@ -39,6 +39,17 @@ struct FloatMode {
   static unsigned long get() { return 0; }
   static void set(unsigned long) {}
 #endif
+
+  // Calls `task` with denormal numbers honoured, for values that are in the user's units.
+  template <class Task>
+  static void exactly(Task task) {
+    const unsigned long mode = get();
+    set(mode & ~FLUSH);
+    asm volatile("" : : : "memory");
+    task();
+    asm volatile("" : : : "memory");
+    set(mode);
+  }
 };
 
 // Linux often queues a new thread behind its busy parent, for milliseconds. So a worker starts on another core,
@@ -77,6 +88,7 @@ class Launch {
  private:
   friend class Worker;
   static constexpr long long TICK_NANOSECONDS = 50'000'000;
+  static constexpr int MOST_TASKS = 32;
   static constexpr size_t STACK_BYTES = 8 << 20;
 
   const Body body;
@@ -94,7 +106,10 @@ class Launch {
   // Atomic. The counters have cache lines to themselves, since every worker reads `stopped` often.
   alignas(128) bool stopped = false;
   alignas(128) long long queue = 0, finished = 0;
-  alignas(128) long long arrivals = 0, claimed = 0, completed = 0;
+  alignas(128) long long arrivals = 0, completed = 0;
+  struct alignas(64) {
+    long long latest = 0;
+  } turns[MOST_TASKS];  // in which call of `together` each task was last taken
 
   static long long now(clockid_t clock = CLOCK_MONOTONIC) {
     timespec time;
@@ -182,16 +197,21 @@ class Worker {
     return await(launch.arrivals, expected += size);
   }
 
-  // Calls task(i) for 0 ≤ i < count on whichever workers are at hand, and waits for all those calls. It returns
-  // as `sync` does. A worker that lost its core holds up nobody and skips ahead later, so all must ask for the
-  // same counts, and outside a task they may read only what no task writes.
+  // Calls task(i) for 0 ≤ i < count ≤ MOST_TASKS, and waits for all those calls. It returns as `sync` does.
+  //
+  // A worker begins with its own range of i, whose data its cache holds, and then takes what others have not
+  // begun. So one that lost its core holds up nobody, and skips ahead later. All must ask for the same counts,
+  // and outside a task they may read only what no task writes.
   template <class Task>
-  bool together(int count, Task task) {
-    const long long first = tasks;
+  bool together(int count, bool backwards, Task task) {
     tasks += count;
-    for (long long next = __atomic_load_n(&launch.claimed, __ATOMIC_RELAXED); next < tasks;) {
-      if (!__atomic_compare_exchange_n(&launch.claimed, &next, next + 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) continue;
-      task(int(next++ - first));
+    const int first = (count * rank + size - 1) / size, end = (count * (rank + 1) + size - 1) / size;
+    for (int k = 0; k < count; k++) {
+      const int i = (backwards ? end - 1 - k + count : first + k) % count;
+      long long& turn = launch.turns[i].latest;
+      long long seen = __atomic_load_n(&turn, __ATOMIC_RELAXED);
+      if (seen >= tasks || !__atomic_compare_exchange_n(&turn, &seen, tasks, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) continue;
+      task(i);
       __atomic_fetch_add(&launch.completed, 1, __ATOMIC_RELEASE);
       if (!going()) return false;
     }

@@ -180,6 +180,12 @@ def test_units_whose_squares_leave_double_precision(unit):
     np.testing.assert_allclose(unit * lasso(unit * A, y, unit).x, lasso(A, y, 1).x, atol=1e-9)
 
 
+def test_denormal_measurements_are_not_taken_for_zero(on_host):
+    A, y = normal((8, 16), "float32"), normal((8,), "float32", seed=1)
+    tiny = lasso(A, 1e-39 * y, 1e-39, device=on_host).x.astype(float)
+    np.testing.assert_allclose(1e39 * tiny, lasso(A, y, 1, device="numpy").x, atol=1e-2)
+
+
 def test_zero_answers_are_exact(device):
     A, y = normal((8, 16), "float32"), normal((3, 8), "float32", seed=1)
     y[2] = 0
