@@ -102,9 +102,11 @@ def finite(name: str, array: Array) -> None:
     xp = namespace(values)
     rows = max(1, _SCAN_SIZE * len(values) // values.size)
     for start in range(0, len(values), rows):
-        good = xp.isfinite(values[start : start + rows])
-        if not good.all():
-            first, *rest = np.argwhere(~to_host(good))[0].tolist()
+        slab = values[start : start + rows]
+        # NumPy tests the parts of complex numbers several times as fast as the numbers.
+        parts = slab.view(slab.real.dtype) if slab.dtype.kind == "c" and slab.flags.c_contiguous else slab
+        if not xp.isfinite(parts).all():
+            first, *rest = np.argwhere(~np.isfinite(to_host(slab)))[0].tolist()
             index = (start + first, *rest)
             place = "" if is_sparse(array) else f" at index {list(index)}"
             what = "NaN" if xp.isnan(values[index]) else "infinity"

@@ -102,6 +102,15 @@ class OnePass {
   // Where a pack begins in a row. The last ones are moved back to end with it, and x is 0 where they overlap.
   int offset(int pack) const { return min(pack * W, length - W); }
 
+  // g++ would load the entries again for each of their uses.
+  static Pack<R> load_once(const R* entries) {
+    Pack<R> pack = Pack<R>::load(entries);
+#ifdef __AVX2__
+    asm("" : "+v"(pack.v));
+#endif
+    return pack;
+  }
+
   // Calls visit(column, its place in a vector of packs).
   template <class Visit>
   void for_each_column(Visit visit) const {
@@ -128,7 +137,7 @@ class OnePass {
     for (int pack = 0; pack < packs; pack++) {
 #pragma unroll
       for (int i = 0; i < HEIGHT; i++) {
-        const Pack<R> entries = Pack<R>::load(row[i] + offset(pack));
+        const Pack<R> entries = load_once(row[i] + offset(pack));
 #pragma unroll
         for (int k = 0; k < WIDTH; k++) sum[i][k] += entries * x[k][pack];
       }
@@ -160,7 +169,7 @@ class OnePass {
     for (int i = 0; i < height; i++, row += length, values += STRIDE) {
 #pragma unroll
       for (int p = 0; p < SIDE; p++) {
-        const Pack<R> entries = Pack<R>::load(row + offset(pack + p));
+        const Pack<R> entries = load_once(row + offset(pack + p));
 #pragma unroll
         for (int k = 0; k < WIDTH; k++) sum[p][k] += entries * values[k];
       }

@@ -155,4 +155,5 @@ def test_cuda_never_falls_back(run, tmp_path, monkeypatch, source, message):
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     assert message in refusal(run("solve A.npy y.csv --device cuda"))
     assert message in run("info").stdout
+    monkeypatch.setenv("CXX", "false")
     assert run("info --check").exit_code == 2
