@@ -10,6 +10,9 @@ from cuss.device import select
 from cuss.matrices.bases import from_coefficients, in_basis
 from cuss.plot.tour import Curves, Recovery, tour
 
+_DRAWING = "numpy"
+"""These few numbers would not repay building a kernel."""
+
 
 @click.command()
 @click.option(
@@ -27,9 +30,9 @@ def demo(output: str, device: str | None) -> None:
 
 def _spikes(device: str | None) -> Recovery:
     m, n = 100, 300
-    A = cuss.matrices.gaussian(m, n, seed=0)
-    x = cuss.priors.BernoulliGaussian(0.07).sample((n,), seed=1)
-    estimate = cuss.amp(A, cuss.measure(A, x, noise_var=0.01, seed=2), device=device).x
+    A = cuss.matrices.gaussian(m, n, seed=0, device=_DRAWING)
+    x = cuss.priors.BernoulliGaussian(0.07).sample((n,), seed=1, device=_DRAWING)
+    estimate = cuss.amp(A, cuss.measure(A, x, noise_var=0.01, seed=2, device=_DRAWING), device=device).x
     return _report(f"{np.count_nonzero(x)} spikes in {n} entries, from {m} noisy measurements", x, estimate)
 
 
@@ -38,7 +41,7 @@ def _chord(device: str | None) -> Recovery:
     time = (np.arange(n) + 0.5) / n
     notes = sum(np.cos(2 * np.pi * pitch * time) for pitch in (20, 25, 30, 40))
     x = notes * np.exp(-3 * time**2)
-    A = cuss.matrices.gaussian(m, n, seed=3)
+    A = cuss.matrices.gaussian(m, n, seed=3, device=_DRAWING)
     estimate = from_coefficients(cuss.amp(in_basis(A, "dct"), A @ x, device=device).x, "dct")
     return _report(f"A fading chord of {n} samples, from {m} measurements in the DCT basis", x, estimate)
 
@@ -53,13 +56,13 @@ def _crowd(device: str | None) -> Curves:
     trials, n, noise_var = 50, 200, 0.1
     lengths = [20, 30, 40, 50, 60, 80, 100]
     prior = cuss.priors.BernoulliGaussian(0.1)
-    x = prior.sample((trials, n), dtype="complex64", seed=4)
+    x = prior.sample((trials, n), dtype="complex64", seed=4, device=_DRAWING)
     errors: dict[str, list[float]] = {"AMP": [], "LASSO": []}
     caption = f"{n} devices, a tenth of them active; {trials} trials a point"
     click.echo(f"{caption}. Error of the channel estimates:\n  pilots       AMP     LASSO")
     for m in lengths:
-        A = cuss.matrices.gaussian(m, n, dtype="complex64", seed=m)
-        y = cuss.measure(A, x, noise_var=noise_var, seed=m + 1)
+        A = cuss.matrices.gaussian(m, n, dtype="complex64", seed=m, device=_DRAWING)
+        y = cuss.measure(A, x, noise_var=noise_var, seed=m + 1, device=_DRAWING)
         amp = cuss.amp(A, y, prior, noise_var, device=device)
         lasso = cuss.lasso(A, y, lam=np.sqrt(noise_var * m), device=device)
         for name, result in (("AMP", amp), ("LASSO", lasso)):

@@ -8,6 +8,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
+_SHORT_SIDE = 256
+_MOST_ENTRIES = 1 << 20
+_LEAST_TO_WAKE = 4096
+
 
 class _Place(threading.local):
     cancelled: threading.Event | None = None
@@ -15,6 +19,7 @@ class _Place(threading.local):
 
 
 _place = _Place()
+_sparing, _sparing_lock, _limit = 0, threading.Lock(), contextlib.ExitStack()
 
 
 def cores() -> int:
@@ -48,8 +53,34 @@ def mapper(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    return _blas().limit(limits=1, user_api="blas")
+def sparing_blas(shape: tuple[int, int], signals: int) -> contextlib.AbstractContextManager[Any]:
+    """Surrounds work on a matrix of this shape, for so many signals, that comes before a solver's own.
+
+    Once woken, the threads of BLAS spin for a tenth of a second, on the cores that the solver needs. They are
+    left asleep for a small matrix, unless the work is too little to wake them.
+    """
+    entries = shape[0] * shape[1]
+    small = min(shape) < _SHORT_SIDE and entries <= _MOST_ENTRIES
+    if small and (signals > _SHORT_SIDE or entries > _LEAST_TO_WAKE):
+        return one_blas_thread()
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so the first to enter sets it and the last to leave lifts it."""
+    global _sparing
+    with _sparing_lock:
+        if not _sparing:
+            _limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _sparing += 1
+    try:
+        yield
+    finally:
+        with _sparing_lock:
+            _sparing -= 1
+            if not _sparing:
+                _limit.close()
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import numpy as np
 
 from cuss.device import Array, checks, is_sparse, like, namespace, select, to_backend
 from cuss.device.random import Seed, Stream, drawing_device
+from cuss.device.threads import sparing_blas
 from cuss.matrices.operator import apply, check_map, placed
 
 
@@ -35,7 +36,9 @@ def measure(
     device = drawing_device(device or (None if namespace(signals) is np else "cuda"))
     xp, dtype = select(device), checks.working_type(A, signals)
     vectors = signals.swapaxes(-1, -2) if antennas else signals
-    y = apply(placed(A, xp, dtype), to_backend(vectors, xp, dtype).reshape(-1, n))
+    rows = to_backend(vectors, xp, dtype).reshape(-1, n)
+    with sparing_blas(A.shape, len(rows)):
+        y = apply(placed(A, xp, dtype), rows)
     if deviation:
         y, start = to_backend(y, xp, dtype), first * signals.shape[-1] if antennas else first
         Stream(seed, "noise", device).add_normal(y, start, deviation)

@@ -24,7 +24,7 @@ from cuss.device import (
     select,
     to_backend,
 )
-from cuss.device.threads import cores, mapper, one_blas_thread
+from cuss.device.threads import cores, mapper, sparing_blas
 from cuss.matrices.blocks import BlockOperator
 from cuss.matrices.operator import Operator, check_map
 from cuss.matrices.prepared import Part, Prepared
@@ -43,7 +43,6 @@ HOST_BYTES = 512 << 20
 DEVICE_BYTES = 768 << 20
 FILL_BYTES = 32 << 20
 _LEAST_BYTES_PER_THREAD = 2 << 20
-_FEW = 256
 _SMALL_OPERATOR = 1 << 20
 """Up to so many entries, a matrix is quicker than calls into a user's code, and can be decomposed."""
 
@@ -126,14 +125,8 @@ class Problem:
             raise ValueError(f"{name} has shape {array.shape}; it must be {needed}") from None
 
     def preparing(self) -> contextlib.AbstractContextManager[Any]:
-        """Surrounds the work on `A` that comes before `run`.
-
-        Once woken, the threads of BLAS spin for a tenth of a second, on the cores that `run` needs. They
-        are left asleep for a small matrix and a large batch.
-        """
-        if self.xp is np and min(self.A.shape) < _FEW < len(self.y):
-            return one_blas_thread()
-        return contextlib.nullcontext()
+        """Surrounds the work on `A` that comes before `run`."""
+        return sparing_blas(self.A.shape, len(self.y)) if self.xp is np else contextlib.nullcontext()
 
     def run(
         self,
