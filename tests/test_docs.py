@@ -14,7 +14,8 @@ from click.testing import CliRunner
 import cuss
 from cuss import learn
 from cuss.cli import main
-from cuss.device import launch
+from cuss.device import cpu, launch
+from cuss.device.signature import expanded
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,6 +83,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_example_kernel_runs_on_the_cpu(monkeypatch):
+    text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    source = re.findall(r"```cpp\n(.*?)```", text, re.DOTALL)[1].replace('#include "cpu/team.h"', "")
+    monkeypatch.setattr(cpu, "source", lambda file: expanded("cpu/worker.h", "cpu/team.h") + source)
+    if not (kernel := launch.Kernel("shrink", "shrink")[complex].on_cpu()):
+        pytest.skip("there is no C++ compiler")
+    kernel(1, x=(x := np.array([3 + 4j, 0.1])), signals=1, n=2, threshold=0.5)
+    np.testing.assert_allclose(x, [2.7 + 3.6j, 0])
 
 
 def test_the_example_kernel_runs(cuda, monkeypatch):
