@@ -15,9 +15,8 @@ __global__ void __launch_bounds__(sizeof(Real<T>) == 4 ? 512 : 256, 1)
                   T* s, T* estimate, T* damped, bool* blown_up, Real<T>* variance, Real<T>* activity,
                   signed char* status, int* iterations,
                   const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns,
-                  int group_size, Real<T> group_log_odds, Real<T> least_squares_gain,
-                  bool orthogonal, bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter,
-                  int period) {
+                  int group_size, Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
+                  bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
   using R = Real<T>;
   const Model<R> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
                        least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution};

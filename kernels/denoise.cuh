@@ -21,11 +21,6 @@ __device__ Mixture<R, K> prior_of_entry(Table table, int n, int entry) {
   return prior;
 }
 
-template <int K, class R>
-__device__ Mixture<R, K> prior_of_entry(const R* table, int n, int entry) {
-  return prior_of_entry<R, K>(table, n, entry);
-}
-
 template <class R>
 __device__ R sigmoid(R log_odds) {
   return reciprocal(1 + fast_exp(-max(log_odds, R(-60))));

@@ -74,8 +74,8 @@ __global__ void __launch_bounds__(256, sizeof(Real<T>) == 4 ? 2 : 1)
     ep(const T* matrix, const T* transposed, const T* measured, const Real<T>* power, Real<T> jitter,
        Real<T>* table, T* estimate, Real<T>* variance, Real<T>* activity, signed char* status, int* iterations,
        const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns, int group_size,
-       Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
-       bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
+       Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal, bool learn_noise, bool textbook,
+       Real<T> tol, Real<T> resolution, int max_iter, int period) {
   using R = Real<T>;
   const Model<R> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
                        least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution};

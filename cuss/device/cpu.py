@@ -1,4 +1,4 @@
-"""Kernels compiled for the CPU. `kernels/cpu/worker.h` is the other side of a launch."""
+"""Kernels compiled for the CPU. `kernels/cpu/launch.h` is the other side of a launch."""
 
 import ctypes
 import functools

@@ -184,7 +184,8 @@ class Problem:
             rows = slice(first, min(first + step, count))
             piece = out if count <= step else Result(**{name: a[rows] for name, a in arrays.items()})
             solve(to_backend(self.y[rows], np, self.dtype), rows, piece)
-        return self._shaped(arrays)
+        as_given = len(self.batch_shape) == 1 and type(self.template) is np.ndarray
+        return out if as_given else self._shaped(arrays)
 
     def _shaped(self, joined: dict[str, Array]) -> Result:
         if len(self.batch_shape) != 1:

@@ -16,13 +16,11 @@ __cpu__ void amp_resident(Worker& worker, Real<T>* forward, Real<T>* backward, R
                           int* iterations, double* noise_var, const Real<T>* first_prior, double prior_unit,
                           double largest_norm, const Real<T>* column_scale, const Real<T>* power, Real<T> jitter,
                           const Real<T>* gains, const Real<T>* prior, int rows, int n, int measurements, int columns,
-                          int group_size, Real<T> group_log_odds, Real<T> least_squares_gain,
-                          bool orthogonal, bool learn_noise, bool textbook, Real<T> tol,
-                          Real<T> resolution, int max_iter, int period) {
+                          int group_size, Real<T> group_log_odds, Real<T> least_squares_gain, bool orthogonal,
+                          bool learn_noise, bool textbook, Real<T> tol, Real<T> resolution, int max_iter, int period) {
   using R = Pack<Real<T>>;
   const Model<R, const Real<T>*> model{gains, prior, rows, n, measurements, columns, group_size, group_log_odds,
-                                       least_squares_gain, orthogonal, learn_noise, textbook, tol,
-                                       resolution};
+                                       least_squares_gain, orthogonal, learn_noise, textbook, tol, resolution};
   auto lanes = [&] {
     if constexpr (EP) return EpLanes<T>(worker, forward, backward, outer_forward, outer_backward, rows, n, power, jitter);
     else return AmpLanes<T>(worker, forward, backward, rows, n);
@@ -51,7 +49,7 @@ __cpu__ void amp_resident(Worker& worker, Real<T>* forward, Real<T>* backward, R
     }
     for (int lane = 0; lane < LANES<T>; lane++) {
       done[lane] += period;
-      if (done[lane] >= max_iter) set_lane(judged, lane, Real<T>(within_limit(lane_of(judged, lane), max_iter, max_iter)));
+      if (done[lane] >= max_iter && lane_of(judged, lane) == RUNNING) set_lane(judged, lane, Real<T>(MAX_ITER));
     }
     return judged;
   };

@@ -38,7 +38,9 @@ struct Batch {
       blown_up[signal] = any_of(
           update_measurements<Wide<T>>(team, wide, state, R(iteration) == 1, own(measured), own(products), own(s)));
     }
-    state.for_each(!model.prior, [&](R number, int row) { table[signal + (long long)signals * row] = lane_of(number, 0); });
+    state.for_each(!model.prior, [&](R number, int row) {
+      table[signal + (long long)signals * row] = lane_of(number, 0);
+    });
   }
 };
 

@@ -151,7 +151,9 @@ class OnePass {
 
   __attribute__((noinline)) void backward(int width, const R* top, int height, const R* values, Pack<R>** sum) const {
     for (int pack = 0; pack < packs; pack += SIDE) {
-      for (int k = 0; k < width; k += MOST_WIDTH) backward_tile<MOST_WIDTH>(width - k, top, height, values + k, sum + k, pack);
+      for (int k = 0; k < width; k += MOST_WIDTH) {
+        backward_tile<MOST_WIDTH>(width - k, top, height, values + k, sum + k, pack);
+      }
     }
   }
 

@@ -3,9 +3,6 @@
 
 #define __device__ __attribute__((always_inline))
 
-template <class T>
-inline T __ldg(const T* place) { return *place; }
-
 #define UNARY(name)                                            \
   inline float name(float a) { return __builtin_##name##f(a); } \
   inline double name(double a) { return __builtin_##name(a); }

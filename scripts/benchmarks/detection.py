@@ -40,7 +40,7 @@ def rows(case: str) -> list[list[str]]:
     xp = select(None)
     count = 4000 if xp.__name__ == "numpy" else 200_000
     model = learn.train(prior, m, NOISE_VAR, n=n, seed=0, width=256, steps=500)
-    A = to_backend(cuss.matrices.gaussian(m, n, dtype="complex64", seed=0), xp)
+    A = cuss.prepare(to_backend(cuss.matrices.gaussian(m, n, dtype="complex64", seed=0), xp))
     x, tuning = (to_backend(prior.sample((size, n), "complex64", seed=size), xp) for size in (count, 1000))
     measure = partial(cuss.measure, noise_var=NOISE_VAR, seed=1)
     scores = {

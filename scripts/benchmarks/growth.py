@@ -83,7 +83,8 @@ def cost(arguments: str) -> tuple[float, float]:
 def report() -> str:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         costs = {"--version": [cost("--version")] * 2}
-        costs |= {name: [cost(prepare(k)) for k in (1, 10)] for name, prepare in JOBS.items()}
+        # A first run, which does not count, builds the kernels.
+        costs |= {name: [cost(prepare(k)) for k in (2, 1, 10)][1:] for name, prepare in JOBS.items()}
     rows = [
         [name, f"{a[0]:.1f}", f"{b[0]:.1f}", f"{a[1]:.0f}", f"{b[1]:.0f}"] for name, (a, b) in costs.items()
     ]

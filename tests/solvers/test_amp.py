@@ -20,11 +20,11 @@ def problem(m, n, count, dtype="float64", noise_var=0.0, prior=PRIOR):
 
 @pytest.mark.parametrize("scale", [1, 1e-12, 1e12])
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_defaults_recover_on_any_matrix(kind, scale):
+def test_defaults_recover_on_any_matrix(kind, scale, on_host):
     A = AWKWARD[kind](np.random.default_rng(0), 256, 512)
     A = A if scale == 1 else A * scale
     x = BernoulliGaussian(0.08).sample((6, A.shape[1]), seed=0)
-    result = cuss.amp(A, cuss.measure(A, x))
+    result = cuss.amp(A, cuss.measure(A, x), device=on_host)
     assert result.converged.all()
     assert relative_errors(result.x, x).max() < 1e-6
 
@@ -61,9 +61,9 @@ def test_a_gaussian_prior_gives_the_linear_estimate(device):
 
 
 @pytest.mark.parametrize("textbook", [False, True])
-def test_error_and_predicted_error_match_state_evolution(textbook):
+def test_error_and_predicted_error_match_state_evolution(textbook, on_host):
     A, x, y = problem(500, 1000, 200, noise_var=1e-3 * 500)
-    result = cuss.amp(A, y, PRIOR, 1e-3 * 500, textbook=textbook)
+    result = cuss.amp(A, y, PRIOR, 1e-3 * 500, textbook=textbook, device=on_host)
     assert np.mean((result.x - x) ** 2) == pytest.approx(1.8884e-4, rel=0.05)
     assert result.variance.mean() == pytest.approx(1.8884e-4, rel=0.05)
 
@@ -108,9 +108,9 @@ def test_a_blow_up_is_reported(device):
     assert (result.status == Status.DIVERGED).all() and not result.converged.any()
 
 
-def test_short_pilots_converge_and_detect():
+def test_short_pilots_converge_and_detect(on_host):
     A, x, y = problem(12, 40, 4000, "complex64", 0.1)
-    result = cuss.amp(A, y, PRIOR, 0.1)
+    result = cuss.amp(A, y, PRIOR, 0.1, device=on_host)
     assert result.converged.mean() > 0.999
     assert metrics.error_rate(result.activity > 0.5, x) < 0.03  # textbook AMP: 0.048
 
@@ -222,12 +222,12 @@ def test_zero_measurements_give_zero(told, device):
     assert result.converged and not result.x.any() and np.isfinite(result.variance).all()
 
 
-def test_a_signal_does_not_depend_on_its_neighbours():
+def test_a_signal_does_not_depend_on_its_neighbours(on_host):
     A, _, y = problem(30, 60, 3000, noise_var=0.1)
     y *= np.geomspace(1e-6, 1e6, 3000)[:, None]
-    together = cuss.amp(A, y)
+    together = cuss.amp(A, y, device=on_host)
     for i in (0, 1234, 2999):
-        alone = cuss.amp(A, y[i])
+        alone = cuss.amp(A, y[i], device=on_host)
         assert alone.iterations == together.iterations[i]
         assert relative_errors(alone.x, together.x[i]) < 1e-9
 

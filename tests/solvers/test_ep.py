@@ -36,22 +36,22 @@ def test_it_is_nearer_the_exact_posterior_than_amp(dtype):
 
 
 @pytest.mark.parametrize("point", POINTS)
-def test_short_pilots_converge_and_detect(point):
+def test_short_pilots_converge_and_detect(point, on_host):
     m, n, prior, target = POINTS[point]
     A, x, y = draw(m, n, prior, 3000 if n == 40 else 150)
-    result = ep(A, y, prior, 0.1)
+    result = ep(A, y, prior, 0.1, device=on_host)
     assert result.converged.mean() > 0.99
     assert metrics.error_rate(result.activity > 0.5, x) < target
 
 
 @pytest.mark.parametrize("single", [False, True])
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_defaults_recover_on_any_matrix(kind, single):
+def test_defaults_recover_on_any_matrix(kind, single, on_host):
     A = AWKWARD[kind](np.random.default_rng(0), 48, 80)
     x = BernoulliGaussian(0.08).sample((4, A.shape[1]), "float32" if single else "float64", seed=0)
     if single:
         A = A.astype("complex64" if kind == "complex" else "float32")
-    result = ep(A, cuss.measure(A, x))
+    result = ep(A, cuss.measure(A, x), device=on_host)
     assert result.converged.all()
     # Single precision cannot hold what the faintest columns add to y.
     weights = abs(A).max(axis=0) if single and kind == "uneven-columns" else 1
