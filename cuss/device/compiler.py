@@ -15,10 +15,12 @@ from pathlib import Path
 from cuss.device import cache
 
 _USUAL_NAMES = ("c++", "g++", "clang++")
-# Never -ffast-math: it breaks the tests for NaN, and loading such a library changes the floating-point mode.
 _FLAGS = (
     "-std=c++17",
     "-O2",
+    # Whatever CXX says. Fast math breaks the tests for NaN, and its library changes the floating-point mode.
+    "-fno-fast-math",
+    "-fno-unsafe-math-optimizations",
     "-ffp-contract=fast",
     "-fno-math-errno",
     "-fno-trapping-math",
@@ -32,6 +34,7 @@ _FLAGS = (
 )
 _LINK = ("-shared", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
 _INSTRUCTION_SETS = {"__AVX512F__": "AVX-512", "__AVX2__": "AVX2", "__ARM_NEON": "NEON"}
+_EXTENSIONS = re.compile(r"#define __((?:AVX|BMI|FMA|SSE|TBM|XOP)\w*)__ ")
 _MOST_SECONDS = 120
 
 
@@ -104,12 +107,21 @@ def _probe(name: str) -> tuple[list[str], str]:
     """The command that builds for this processor, unless `name` chooses another, and its macros."""
     words = shlex.split(name)
     chosen = any(word.startswith(("-march=", "-mcpu=")) for word in words)
-    native = [] if chosen else ["-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"]
-    command = [*words, *native, *_FLAGS]
+    native = "-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"
+    command = [*words, *([] if chosen else [native]), *_FLAGS]
+    macros = _macros(command)
+    if chosen and native == "-march=native":
+        lacking = set(_EXTENSIONS.findall(macros)) - set(_EXTENSIONS.findall(_macros([*command, native])))
+        if lacking:
+            raise _Failure(f"it would use {min(lacking)}, which this processor lacks")
+    return command, macros
+
+
+def _macros(command: list[str]) -> str:
     macros = _run([*command, "-xc++", "-E", "-dM", "-"], "")
     if "__cplusplus" not in macros:
         raise _Failure("it does not answer as a C++ compiler does")
-    return command, "\n".join(sorted(macros.splitlines()))
+    return "\n".join(sorted(macros.splitlines()))
 
 
 def _run(command: list[str], code: str) -> str:

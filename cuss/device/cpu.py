@@ -27,7 +27,7 @@ long long launch(const void* packed, int threads, void* tick) {{
 }}
 """
 _PROTOTYPE = ctypes.PYFUNCTYPE(ctypes.c_longlong, ctypes.c_char_p, ctypes.c_int, ctypes.py_object)
-_building = threading.Lock()
+_building = threads.Lock()
 _this_thread = threading.local()
 
 

@@ -18,8 +18,21 @@ class _Place(threading.local):
     """In a thread of `mapper`: set once its results are no longer wanted."""
 
 
+class Lock:
+    """A re-entrant lock that is free in a forked child, where the thread that held it does not exist."""
+
+    def __init__(self) -> None:
+        self._of_process: dict[int, threading.RLock] = {}
+
+    def __enter__(self) -> None:
+        self._of_process.setdefault(os.getpid(), threading.RLock()).acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._of_process[os.getpid()].release()
+
+
 _place = _Place()
-_sparing, _sparing_lock, _limit = 0, threading.Lock(), contextlib.ExitStack()
+_sparing, _sparing_lock, _limit = 0, Lock(), contextlib.ExitStack()
 
 
 def cores() -> int:

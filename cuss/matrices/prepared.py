@@ -1,12 +1,12 @@
 """A matrix that remembers what the solvers have worked out about it."""
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from cuss.device import Array
+from cuss.device.threads import Lock
 
 Part = TypeVar("Part")
 
@@ -18,7 +18,7 @@ class Prepared:
         self.matrix = matrix
         """The checked matrix or operator. It must not be changed."""
         self._parts: dict[Hashable, tuple[Hashable, Any]] = {}
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,12 +34,19 @@ class Prepared:
     def __matmul__(self, x: Array) -> Array:
         return self.matrix @ x
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if not isinstance(self.matrix, np.ndarray):
+            raise TypeError(f"this prepared matrix holds a {type(self.matrix).__name__}; use its .matrix")
+        return np.array(self.matrix, dtype, copy=copy)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process works out its own parts."""
         return Prepared, (self.matrix,)
 
     def part(self, name: Hashable, build: Callable[[], Part], variant: Hashable = None) -> Part:
         """`build()`, kept under `name`. Only its latest `variant` is kept, so memory stays bounded."""
+        if (kept := self._parts.get(name)) and kept[0] == variant:
+            return kept[1]
         with self._lock:
             kept = self._parts.get(name)
             if kept is None or kept[0] != variant:

@@ -157,8 +157,9 @@ def _on_numpy(batch: _Joined, lm2: bool, iterations: int, xp: Backend) -> tuple[
     )
 
     def check(doubt: np.ndarray) -> np.ndarray:
-        # The two constants keep the logarithms finite.
-        return NEGLIGIBLE**2 - np.expm1(at_check @ np.log1p(doubt * (1e-15 - 1)))
+        # A doubt of 1 must stay exactly 1, since that fixed point may be unstable.
+        logs = np.log1p(-doubt, out=np.full_like(doubt, -100), where=doubt < 1)
+        return NEGLIGIBLE**2 - np.expm1(at_check @ logs)  # the constant keeps the next logarithm finite
 
     def variable(table: Any, heard: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         P = np.exp(np.maximum(table @ np.log(heard[0]), -600))

@@ -46,6 +46,7 @@ SOLVE = """
 import numpy as np, cuss
 A = np.random.default_rng(0).standard_normal((8, 12))
 assert abs(cuss.amp(A, A[:, 3]).x - np.eye(12)[3]).max() < 1e-6
+assert np.float64(1e-310) * 0.5 > 0
 print(cuss.device.compiler.current().problem)
 """
 
@@ -215,6 +216,16 @@ def test_no_compiler_is_no_warning(tmp_path):
 def test_a_failing_compiler_is_one_line_of_warning(tmp_path, body):
     compiled, warnings = finish(start(tmp_path, CXX=script(tmp_path / "cxx", body)))
     assert not compiled and len(warnings) == 1 and "using NumPy" in warnings[0]
+
+
+def test_fast_math_in_cxx_leaves_the_floating_point_mode_alone(tmp_path):
+    assert finish(start(tmp_path, CXX="c++ -ffast-math")) == (True, [])
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="XOP belongs to old AMD processors")
+def test_instructions_that_the_processor_lacks_are_not_run(tmp_path):
+    compiled, warnings = finish(start(tmp_path, CXX="c++ -march=bdver4"))
+    assert not compiled and len(warnings) == 1 and "this processor lacks" in warnings[0]
 
 
 def test_builds_are_shared_kept_and_mended(tmp_path):

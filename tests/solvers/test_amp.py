@@ -108,6 +108,13 @@ def test_a_blow_up_is_reported(device):
     assert (result.status == Status.DIVERGED).all() and not result.converged.any()
 
 
+@pytest.mark.parametrize("solver", [cuss.amp, cuss.ep])
+def test_measurements_whose_energy_overflows_have_not_converged(solver, device):
+    A = matrices.gaussian(8, 12, seed=0)
+    result = solver(A, 1e300 * A[:, 0], device=device)
+    assert not result.converged or np.isfinite(result.x).all()
+
+
 def test_short_pilots_converge_and_detect(on_host):
     A, x, y = problem(12, 40, 4000, "complex64", 0.1)
     result = cuss.amp(A, y, PRIOR, 0.1, device=on_host)

@@ -79,6 +79,10 @@ def test_bec_exit_follows_the_parametric_curve(device):
     np.testing.assert_allclose(theory.bec_exit(regular(3, 6), x / heard**2, device=device), heard**3)
 
 
+def test_nothing_is_decoded_when_all_is_erased(device):
+    assert theory.bec_exit(np.ones((3, 2), int), 1.0, device=device) == 1
+
+
 def test_a_long_chain_saturates_and_has_exit_zero_below(host):
     assert theory.bec_threshold(coupled(4, 8, 500), precision=5e-5) == pytest.approx(0.4977, abs=1e-4)
     below, above = theory.lm2_exit(coupled(4, 8, 500), [0.286, 0.3])

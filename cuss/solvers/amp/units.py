@@ -9,7 +9,7 @@ from cuss.device import Array, namespace, to_backend
 from cuss.priors.mixture import Mixture
 from cuss.solvers.amp.conditioning import Conditioned
 from cuss.solvers.amp.state import Model, Scalars
-from cuss.solvers.result import Result
+from cuss.solvers.result import Result, Status
 
 
 def unit_prior(law: Mixture | None, system: Conditioned) -> tuple[Mixture, float]:
@@ -62,7 +62,9 @@ def in_units(result: Result, unit: Array, norms: np.ndarray) -> Result:
     x *= scale
     variance *= scale
     variance *= scale
-    return replace(result, noise_var=result.noise_var * unit**2)
+    # An energy beyond double precision leaves no unit to return to.
+    status = xp.where(xp.isfinite(unit), result.status, Status.DIVERGED.value).astype(np.int8)
+    return replace(result, status=status, noise_var=result.noise_var * unit**2)
 
 
 def keep_prior(result: Result, norms: np.ndarray, law: Mixture | None) -> None:

@@ -1,7 +1,6 @@
 """How the iteration is set up for a matrix: its units, whether to decompose it, and which code runs."""
 
 import math
-import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from cuss.device import Array, is_sparse, namespace, real_dtype, to_backend
-from cuss.device.threads import one_blas_thread
+from cuss.device.threads import Lock, one_blas_thread
 from cuss.matrices.operator import Operator
 from cuss.metrics import energies
 from cuss.solvers.lasso import on_numpy, resident, streaming
@@ -47,7 +46,7 @@ class Stages:
         self.unit = float(scale.max())
         self.penalty = Penalty((self.unit / scale).astype(real_dtype(dtype)), groups, constrained)
         self._prepared: dict[bool, tuple[System, _Solve]] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
         self.resident: resident.Solver | None = None
         """The kernel that does all that `solve` does, from `balanced` measurements, if there is one."""
