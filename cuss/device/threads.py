@@ -9,8 +9,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 _SHORT_SIDE = 256
-_MOST_ENTRIES = 1 << 20
-_LEAST_TO_WAKE = 4096
+_MOST_ENTRIES = 1 << 18
+_MOST_ENTRIES_IF_SHORT = 1 << 20
+_LEAST_TO_WAKE = 1 << 10
 
 
 class _Place(threading.local):
@@ -73,7 +74,7 @@ def sparing_blas(shape: tuple[int, int], signals: int) -> contextlib.AbstractCon
     left asleep for a small matrix, unless the work is too little to wake them.
     """
     entries = shape[0] * shape[1]
-    small = min(shape) < _SHORT_SIDE and entries <= _MOST_ENTRIES
+    small = entries <= (_MOST_ENTRIES_IF_SHORT if min(shape) < _SHORT_SIDE else _MOST_ENTRIES)
     if small and (signals > _SHORT_SIDE or entries > _LEAST_TO_WAKE):
         return one_blas_thread()
     return contextlib.nullcontext()

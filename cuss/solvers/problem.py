@@ -1,6 +1,5 @@
 """What all solvers share: checking `A` and `y`, splitting the batch, and assembling the `Result`."""
 
-import contextlib
 import inspect
 import math
 import threading
@@ -106,8 +105,13 @@ class Problem:
 
         A prepared matrix keeps it for later calls, perhaps from other threads, so it must not be changed.
         """
+
+        def quietly() -> Part:
+            with sparing_blas(self.A.shape, len(self.y)):
+                return build()
+
         place = self.device if self.xp is np else (self.xp, self.xp.cuda.Device().id)
-        return self.prepared.part((name, self.dtype, place), build, variant)
+        return self.prepared.part((name, self.dtype, place), quietly, variant)
 
     def compiled(self, kernel: Kernel) -> Compiled | None:
         """The kernel's CPU build, or None if the work is for the GPU or for NumPy."""
@@ -123,10 +127,6 @@ class Problem:
         except ValueError:
             needed = f"one number, or one per signal with shape {self.batch_shape}"
             raise ValueError(f"{name} has shape {array.shape}; it must be {needed}") from None
-
-    def preparing(self) -> contextlib.AbstractContextManager[Any]:
-        """Surrounds the work on `A` that comes before `run`."""
-        return sparing_blas(self.A.shape, len(self.y)) if self.xp is np else contextlib.nullcontext()
 
     def run(
         self,

@@ -128,12 +128,8 @@ def estimate(
             return on_cpu.plan(chosen, system, model, law, prior_unit)
         return functools.partial(_in_pieces, chosen, system, model, law, prior_unit)
 
-    def quiet_plan() -> Plan:
-        with problem.preparing():
-            return plan()
-
     settings = prior, noise is None, textbook, max_iter, tol, streaming.is_few(problem)
-    return problem.once(choose, quiet_plan, settings)(problem, noise, progress)
+    return problem.once(choose, plan, settings)(problem, noise, progress)
 
 
 def _in_pieces(

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from cuss.device import Array, is_sparse, namespace, real_dtype, to_backend
-from cuss.device.threads import Lock, one_blas_thread
+from cuss.device.threads import Lock
 from cuss.matrices.operator import Operator
 from cuss.metrics import energies
 from cuss.solvers.lasso import on_numpy, resident, streaming
@@ -23,7 +22,6 @@ from cuss.solvers.scaling import balance_rows, normalise
 _SMALL = 512
 _LARGE = 8192
 _MOST_ENTRIES_TO_DENSIFY = 1 << 20
-_LEAST_ENTRIES_FOR_BLAS_THREADS = 1 << 10
 _ROUGH_ITERATIONS = 100  # spent on the nearest equations that have a solution, if the given ones have none
 
 _Solve = Callable[[Array, np.ndarray, np.ndarray, Stop], Result]
@@ -116,13 +114,9 @@ class Stages:
         xp, penalty = self.xp, self.penalty
         if not decomposed:
             return deflate(self.A, xp), penalty
-        # On a small matrix, threads would only change the last bits and then spin on the kernel's cores.
-        small = xp is np and resident.fits(self.A, decomposed)
-        threaded = math.prod(self.A.shape) > _LEAST_ENTRIES_FOR_BLAS_THREADS
-        with one_blas_thread() if small and threaded else nullcontext():
-            if not penalty.constrained:
-                return diagonalise(self.A, xp), penalty
-            system = whiten(self.A, xp.asarray(penalty.weight), xp)
+        if not penalty.constrained:
+            return diagonalise(self.A, xp), penalty
+        system = whiten(self.A, xp.asarray(penalty.weight), xp)
         return system, replace(penalty, weight=np.ones_like(penalty.weight))
 
     def _solver(self, system: System, penalty: Penalty) -> _Solve:
